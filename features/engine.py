@@ -1,0 +1,37 @@
+"""Run one STFT, and the kernels of any list of planes on it."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from asdl.features.arrays import Floats, Ints
+from asdl.features.kernels.simd import LANES
+from asdl.features.planes import Fill, Plane
+from asdl.features.registry import KINDS
+from asdl.features.settings import Settings
+from asdl.features.stft import Stft
+
+BATCH = 32  # frames at a time: 1 MB of spectra for 16 microphones, which stays in cache
+
+
+def whole_tiles(frames: int) -> int:
+    return frames + -frames % LANES
+
+
+class Engine:
+    """Holds scratch memory, so each thread needs its own."""
+
+    def __init__(self, settings: Settings, planes: Sequence[Plane]) -> None:
+        self._stft = Stft(settings, sorted({mic for plane in planes for mic in plane.mics}), BATCH)
+        self._fills: list[tuple[slice, Fill]] = []
+        done = 0
+        for kind, group in groupby(planes, lambda plane: plane.kind):
+            run = list(group)
+            self._fills.append((slice(done, done + len(run)), KINDS[kind].prepare(run, settings)))
+            done += len(run)
+
+    def fill(self, audio: Floats, starts: Ints, out: Floats) -> None:
+        """Write the frames of an `stft.excerpt`, in whole tiles, to out (plane, frame, bin)."""
+        for first in range(0, len(starts), BATCH):
+            spectra = self._stft(audio, starts[first : first + BATCH])
+            for rows, fill in self._fills:
+                fill(spectra, out[rows, first : first + BATCH])

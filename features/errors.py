@@ -1,0 +1,9 @@
+"""The one exception family. A message names the file, the value and the remedy."""
+
+
+class AsdlError(Exception):
+    """Something the user can put right. The commands print it without a traceback."""
+
+
+class DamagedError(AsdlError):
+    """A piece of a store is missing or fails its checksum."""

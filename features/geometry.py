@@ -1,0 +1,69 @@
+"""Axes and signs. Metres; x forward, y left, z up; azimuth in degrees, positive to the left."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from asdl.features.arrays import Doubles
+from asdl.features.errors import AsdlError
+
+MAX_MICS = 256
+MAX_APERTURE_M = 10.0
+MIN_SPACING_M = 1e-4
+
+
+def checked_positions(mics: ArrayLike) -> Doubles:
+    """Coordinates as a (microphones, 3) array, or an error that says what is wrong with them."""
+    try:
+        positions = np.array(mics, dtype=np.float64)
+    except (TypeError, ValueError):
+        positions = np.empty(0)
+    if positions.ndim != 2 or positions.shape[1] != 3 or not np.isfinite(positions).all():
+        raise AsdlError("mics needs one row of three finite numbers, [x, y, z], a microphone.")
+    if not 1 <= len(positions) <= MAX_MICS:
+        raise AsdlError(f"mics has {len(positions)} rows. Give 1 to {MAX_MICS} microphones.")
+    apart = distances_m(positions)
+    if apart.max() > MAX_APERTURE_M:
+        raise AsdlError(
+            f"mics spans {apart.max():g} m, and the limit is {MAX_APERTURE_M:g} m. Coordinates "
+            "are in metres: divide millimetres by 1000, or centimetres by 100."
+        )
+    for i, j in np.argwhere(np.triu(apart < MIN_SPACING_M, 1)):
+        raise AsdlError(
+            f"microphones {i + 1} and {j + 1} have the same position, {positions[i].tolist()}. "
+            "Give each channel its own coordinates."
+        )
+    return positions
+
+
+def distances_m(positions: Doubles) -> Doubles:
+    return np.asarray(np.linalg.norm(positions[:, None] - positions, axis=-1))
+
+
+def direction(azimuth_deg: ArrayLike) -> Doubles:
+    """Horizontal unit vectors (..., 3) that point at the source."""
+    azimuth = np.radians(azimuth_deg)
+    return np.stack([np.cos(azimuth), np.sin(azimuth), np.zeros_like(azimuth)], axis=-1)
+
+
+def max_path_difference_m(positions: Doubles, field_of_view_deg: float) -> float:
+    """The largest path difference between two microphones, for any direction in view."""
+    x, y, _ = np.moveaxis(positions[:, None] - positions, -1, 0)
+    out_of_view = np.maximum(np.abs(np.arctan2(y, x)) - np.radians(field_of_view_deg / 2), 0)
+    return float((np.hypot(x, y) * np.cos(out_of_view)).max())
+
+
+def diffuse_coherence(positions: Doubles, frequencies_hz: Doubles, speed: float) -> Doubles:
+    """sin(kr) / kr for every pair of microphones: (frequency, mic, mic)."""
+    return np.sinc(2 * frequencies_hz[:, None, None] * distances_m(positions) / speed)
+
+
+def wrapped_deg(angle_deg: ArrayLike) -> Doubles:
+    """The same angle in [-180, 180)."""
+    return (np.asarray(angle_deg, np.float64) + 180) % 360 - 180
+
+
+def image_position(
+    azimuth_deg: ArrayLike, field_of_view_deg: float, offset_deg: ArrayLike = 0.0
+) -> Doubles:
+    """Where an azimuth falls in a view: 0 at the left edge, 1 at the right."""
+    return 0.5 - wrapped_deg(np.subtract(azimuth_deg, offset_deg)) / field_of_view_deg

@@ -1,0 +1,71 @@
+"""Convert planes to and from their stored type, with the arithmetic that goes with each way.
+
+NumPy converts float16 in software, an element at a time; the processor converts eight at once.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from asdl.features.arrays import Bytes, Doubles, Floats
+from asdl.features.kernels.jit import kernel
+from asdl.features.kernels.simd import LANES, REAL, Emitter, load, primitive, spread, store
+
+_HALVES = ir.VectorType(ir.HalfType(), LANES)
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
+
+
+@primitive(types.none)
+def _store_half(e: Emitter) -> None:
+    e.store(e.ir.fptrunc(e.real(2), _HALVES))
+
+
+@primitive(REAL)
+def _load_half(e: Emitter) -> Any:
+    return e.ir.fpext(e.load(kind=_HALVES), _FLOATS)
+
+
+@primitive(types.none)
+def _add_to_doubles(e: Emitter) -> None:
+    e.store(e.ir.fadd(e.load(kind=_DOUBLES), e.ir.fpext(e.real(2), _DOUBLES)))
+
+
+@kernel("f4[:, :, :], u1[:, :], i8, i8, f8[:, :, ::1]")
+def pack(planes: Floats, chunks: Bytes, first: int, size: int, sums: Doubles) -> None:
+    """Write each plane into its row of bytes from frame `first`, at `size` bytes a value.
+
+    Adds the values and their squares to sums (plane, 2, bin) while they are in registers.
+    """
+    count, frames, width = planes.shape
+    for p in range(count):
+        plane, chunk, total = planes[p], chunks[p], sums[p]
+        for b in range(0, width, LANES):
+            values, squares = spread(0.0), spread(0.0)
+            for t in range(frames):
+                x = load(plane, t * width + b)
+                values += x
+                squares += x * x
+                if size == 2:
+                    _store_half(chunk, 2 * ((first + t) * width + b), x)
+                else:
+                    store(chunk, 4 * ((first + t) * width + b), x)
+            _add_to_doubles(total, b, values)
+            _add_to_doubles(total, width + b, squares)
+
+
+@kernel("u1[:, :], i8, i8, f4[:, ::1], f4[:, ::1], f4[:, :, :]")
+def unpack(
+    chunks: Bytes, first: int, size: int, mean: Floats, gain: Floats, planes: Floats
+) -> None:
+    """Fill planes with (stored - mean) * gain, from frame `first` of each row of bytes."""
+    count, frames, width = planes.shape
+    for p in range(count):
+        plane, chunk = planes[p], chunks[p]
+        for t in range(frames):
+            for b in range(0, width, LANES):
+                at = (first + t) * width + b
+                x = _load_half(chunk, 2 * at) if size == 2 else load(chunk, 4 * at)
+                x = (x - load(mean, p * width + b)) * load(gain, p * width + b)
+                store(plane, t * width + b, x)

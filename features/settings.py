@@ -1,0 +1,132 @@
+"""Everything, apart from the audio, that a plane's values depend on."""
+
+import math
+from dataclasses import asdict, dataclass
+from fractions import Fraction
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from asdl.features import geometry, mel
+from asdl.features.arrays import Doubles, Ints
+from asdl.features.errors import AsdlError
+
+SPEED_OF_SOUND = 343.0
+DIAGONAL_LOADING = 0.01
+MAX_WIDTH = 4096
+_LINEAR_TOP_HZ = 6000
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Make one with `Settings.derive`. docs/features.md defines each quantity."""
+
+    sample_rate: int
+    fps: Fraction
+    mics: tuple[tuple[float, ...], ...]
+    field_of_view_deg: float
+    speed_of_sound: float
+    band_hz: tuple[float, float]
+    diagonal_loading: float
+    frames_per_label: int
+    width: int
+    n_fft: int
+    window: int
+
+    @classmethod
+    def derive(
+        cls,
+        *,
+        sample_rate: int,
+        mics: ArrayLike,
+        fps: float | Fraction,
+        field_of_view: float,
+        speed_of_sound: float = SPEED_OF_SOUND,
+        band: tuple[float, float] | None = None,
+        diagonal_loading: float = DIAGONAL_LOADING,
+        width: int | None = None,
+    ) -> Self:
+        """Check the values, and choose the width and FFT size that the geometry needs."""
+        for name, value, low, high in (
+            ("sample_rate", sample_rate, 4000, 384_000),
+            ("fps", fps, 1, 1000),
+            ("field_of_view", field_of_view, 1, 360),
+            ("speed_of_sound", speed_of_sound, 100, 10_000),
+            ("diagonal_loading", diagonal_loading, 1e-6, 1e6),
+        ):
+            if not low <= value <= high:
+                raise AsdlError(f"{name} is {float(value):g}. Give {low:g} to {high:g}.")
+        sample_rate = round(sample_rate)
+        positions = geometry.checked_positions(mics)
+        path_m = geometry.max_path_difference_m(positions, field_of_view)
+        lags = 2 * math.ceil(round(path_m / speed_of_sound * sample_rate, 9)) + 1
+        needed = max(64, math.ceil(lags / 16) * 16)
+        if needed > MAX_WIDTH:
+            raise AsdlError(
+                f"mics lie {path_m:g} m apart, which needs {needed} lags; the limit is "
+                f"{MAX_WIDTH}. Check that coordinates are in metres."
+            )
+        width = needed if width is None else width
+        if width % 16 or not needed <= width <= MAX_WIDTH:
+            raise AsdlError(f"width is {width}. Give a multiple of 16, {needed} to {MAX_WIDTH}.")
+        n_fft = 512
+        while width > n_fft // 2 or mel.has_empty_band(sample_rate, n_fft, width):
+            n_fft *= 2
+        low_hz, high_hz = band or (0, sample_rate / 2)
+        high_hz = min(high_hz, sample_rate / 2)
+        if not 0 <= low_hz <= high_hz - 2 * sample_rate / n_fft:
+            raise AsdlError(
+                f"band is {list(band or ())}. Give [low, high] in Hz, between 0 and "
+                f"{sample_rate / 2:g} and at least {2 * sample_rate / n_fft:g} apart."
+            )
+        return cls(
+            sample_rate=sample_rate,
+            fps=Fraction(fps if isinstance(fps, Fraction) else float(fps)).limit_denominator(10**4),
+            mics=tuple(map(tuple, (positions + 0.0).tolist())),
+            field_of_view_deg=float(field_of_view),
+            speed_of_sound=float(speed_of_sound),
+            band_hz=(float(low_hz), float(high_hz)),
+            diagonal_loading=float(diagonal_loading),
+            frames_per_label=16,
+            width=width,
+            n_fft=n_fft,
+            window=n_fft,
+        )
+
+    def to_plain(self) -> dict[str, Any]:
+        """Lists, numbers and text only, for JSON and checkpoints."""
+        lists = {"mics": [list(mic) for mic in self.mics], "band_hz": list(self.band_hz)}
+        return asdict(self) | lists | {"fps": str(self.fps)}
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> Self:
+        tuples = {"mics": tuple(map(tuple, plain["mics"])), "band_hz": tuple(plain["band_hz"])}
+        return cls(**plain | tuples | {"fps": Fraction(plain["fps"])})
+
+    @property
+    def positions(self) -> Doubles:
+        return np.array(self.mics)
+
+    @property
+    def frequencies_hz(self) -> Doubles:
+        return np.arange(self.n_fft // 2 + 1) * (self.sample_rate / self.n_fft)
+
+    @property
+    def linear_bins(self) -> Ints:
+        """Every s-th bin from 0: up to 6 kHz, or to Nyquist where that is lower."""
+        step = _LINEAR_TOP_HZ * self.n_fft // (self.width * self.sample_rate)
+        step = min(max(1, step), self.n_fft // 2 // (self.width - 1))
+        return np.arange(self.width, dtype=np.int64) * step
+
+    def label_frames(self, samples: int) -> int:
+        return -(-samples * self.fps.numerator // (self.sample_rate * self.fps.denominator))
+
+    def frames(self, samples: int) -> int:
+        return self.label_frames(samples) * self.frames_per_label
+
+    def centres(self, first: int, stop: int) -> Ints:
+        """The sample on which each STFT frame is centred. Whole numbers only, so nothing drifts."""
+        samples = self.sample_rate * self.fps.denominator
+        frames = self.frames_per_label * self.fps.numerator
+        return (2 * samples * np.arange(first, stop, dtype=np.int64) + frames) // (2 * frames)

@@ -1,0 +1,85 @@
+"""The features again, in plain float64 NumPy, straight from their definitions."""
+
+import math
+from fractions import Fraction
+from itertools import combinations
+
+import librosa
+import numpy as np
+
+C = 343.0
+LOOKS = {
+    "bf3": [-20, 0, 20],
+    "bf7": [-45, -30, -15, 0, 15, 30, 45],
+    "bf15": [-45, -30, -25, -20, -15, -10, -5, 0, 5, 10, 15, 20, 25, 30, 45],
+}
+
+
+def stft(audio, rate, fps, n_fft):
+    fps = Fraction(str(fps))
+    frames = 16 * math.ceil(audio.shape[1] * fps / rate)
+    centres = [math.floor(k * rate / (16 * fps) + Fraction(1, 2)) for k in range(frames)]
+    padded = np.pad(audio.astype(float), ((0, 0), (n_fft // 2, n_fft // 2)), "reflect")
+    padded = np.pad(padded, ((0, 0), (0, rate)))
+    window = 0.5 - 0.5 * np.cos(2 * np.pi * np.arange(n_fft) / n_fft)
+    return np.fft.rfft(padded[:, np.add.outer(centres, np.arange(n_fft))] * window)
+
+
+def db(power):
+    return 10 * np.log10(np.maximum(power, 1e-10))
+
+
+def beam_weights(mics, frequencies, azimuth):
+    towards = [np.cos(np.radians(azimuth)), np.sin(np.radians(azimuth)), 0]
+    distances = np.linalg.norm(mics[:, None] - mics, axis=2)
+    rows = []
+    for f in frequencies:
+        d = np.exp(2j * np.pi * f * (mics @ towards) / C)
+        inverse = np.linalg.inv(np.sinc(2 * f * distances / C) + 0.01 * np.eye(len(mics)))
+        rows.append(inverse @ d / (d.conj() @ inverse @ d))
+    return np.array(rows)
+
+
+def feature(name, audio, rate, mics, fps=30, width=64, n_fft=512, band=(0, np.inf)):
+    x = stft(audio, rate, fps, n_fft)
+    frequencies = np.fft.rfftfreq(n_fft, 1 / rate)
+    bank = librosa.filters.mel(sr=rate, n_fft=n_fft, n_mels=width, fmin=40, dtype=float)
+    bins = np.arange(width) * max(1, 6000 * n_fft // (width * rate))
+
+    def logmel(spectra):
+        return db(np.abs(spectra) ** 2 @ bank.T)
+
+    if name == "logmel":
+        return logmel(x)
+    if name == "magphase":
+        return np.concatenate([db(np.abs(x[..., bins]) ** 2), np.angle(x[..., bins])])
+    if name.startswith("gcc"):
+        pairs = [p for p in combinations(range(len(x)), 2) if name == "gcc" or p[0] == 0]
+        cross = np.array([x[i].conj() * x[j] for i, j in pairs])
+        used = (band[0] <= frequencies) & (frequencies <= band[1])
+        lags = np.fft.irfft(np.sign(cross) * used)[..., np.arange(-width // 2, width // 2)]
+        return np.concatenate([logmel(x[:1]), lags])
+    if name.startswith("salsa"):
+        cycles = np.angle(x[0].conj() * x[1:])[..., bins] / (-2 * np.pi)
+        cycles[..., 0] = 0
+        if name == "salsa-lite":
+            cycles[..., 1:] *= C / frequencies[bins[1:]]
+        return np.concatenate([db(np.abs(x[:1, :, bins]) ** 2), cycles])
+    weights = np.array([beam_weights(mics, frequencies, look) for look in LOOKS[name]])
+    return logmel(np.einsum("bfm,mtf->btf", weights.conj(), x))
+
+
+def assert_same(ours, theirs, tolerance=2e-3):
+    """Equal but for rare values: a phase at ±π, or a bin that float32 rounding dominates."""
+    assert ours.shape == theirs.shape
+    for mine, expected in zip(ours, theirs, strict=True):
+        assert np.mean(np.abs(mine - expected) > tolerance * expected.std()) < 0.003
+
+
+def plane_wave(mics, azimuth, rate=48000, seconds=0.5, seed=0, source=None):
+    """White noise, or `source`, arriving from an azimuth: (channels, samples)."""
+    if source is None:
+        source = 0.1 * np.random.default_rng(seed).standard_normal(int(rate * seconds))
+    lead = np.asarray(mics) @ [np.cos(np.radians(azimuth)), np.sin(np.radians(azimuth)), 0] / C
+    shifts = np.exp(2j * np.pi * np.outer(lead, np.fft.rfftfreq(len(source), 1 / rate)))
+    return np.fft.irfft(np.fft.rfft(source) * shifts, len(source)).astype(np.float32)
