@@ -1,7 +1,7 @@
 """The one exception family. A message names the file, the value and the remedy."""
 
 
-class AsdlError(Exception):
+class AsdlError(ValueError):
     """Something the user can put right. The commands print it without a traceback."""
 
 

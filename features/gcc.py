@@ -1,4 +1,4 @@
-"""GCC-PHAT (Knapp and Carter, 1976): irfft(conj(X_i) X_j / |X_i X_j|) at lags -F/2 .. F/2 - 1.
+"""GCC-PHAT: irfft(conj(X_i) X_j / |X_i X_j|) at lags -F/2 .. F/2 - 1.
 
 The peak is at a positive lag when j hears the source later. Silent bins, and bins outside the
 band, count as zero.

@@ -1,4 +1,4 @@
-"""SALSA-IPD and SALSA-Lite (Nguyen et al., ICASSP 2022), on the linear bins.
+"""SALSA-IPD and SALSA-Lite, on the linear bins.
 
 IPD is arg(conj(X_ref) X_m) / (-2π), in cycles. NIPD divides that by f / c, which makes it a path
 difference in metres. Both are positive when m hears the source later, and 0 in bin 0.

@@ -57,7 +57,7 @@ class Settings:
         ):
             if not low <= value <= high:
                 raise AsdlError(f"{name} is {float(value):g}. Give {low:g} to {high:g}.")
-        sample_rate = round(sample_rate)
+        sample_rate = int(sample_rate)
         positions = geometry.checked_positions(mics)
         path_m = geometry.max_path_difference_m(positions, field_of_view)
         lags = 2 * math.ceil(round(path_m / speed_of_sound * sample_rate, 9)) + 1
@@ -102,7 +102,8 @@ class Settings:
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> Self:
         tuples = {"mics": tuple(map(tuple, plain["mics"])), "band_hz": tuple(plain["band_hz"])}
-        return cls(**plain | tuples | {"fps": Fraction(plain["fps"])})
+        fields: dict[str, Any] = plain | tuples | {"fps": Fraction(plain["fps"])}
+        return cls(**fields)
 
     @property
     def positions(self) -> Doubles:
@@ -110,7 +111,7 @@ class Settings:
 
     @property
     def frequencies_hz(self) -> Doubles:
-        return np.arange(self.n_fft // 2 + 1) * (self.sample_rate / self.n_fft)
+        return np.linspace(0.0, self.sample_rate / 2, self.n_fft // 2 + 1)
 
     @property
     def linear_bins(self) -> Ints:

@@ -1,0 +1,1 @@
+"""Loading, networks, training and scoring."""

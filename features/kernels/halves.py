@@ -9,8 +9,8 @@ from llvmlite import ir
 from numba import types
 
 from asdl.features.arrays import Bytes, Doubles, Floats
-from asdl.features.kernels.jit import kernel
-from asdl.features.kernels.simd import LANES, REAL, Emitter, load, primitive, spread, store
+from asdl.features.kernels.jit import inline, kernel
+from asdl.features.kernels.simd import LANES, REAL, Emitter, Lanes, load, primitive, spread, store
 
 _HALVES = ir.VectorType(ir.HalfType(), LANES)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
@@ -30,6 +30,11 @@ def _load_half(e: Emitter) -> Any:
 @primitive(types.none)
 def _add_to_doubles(e: Emitter) -> None:
     e.store(e.ir.fadd(e.load(kind=_DOUBLES), e.ir.fpext(e.real(2), _DOUBLES)))
+
+
+@inline
+def _load_stored(chunk: Bytes, at: int, size: int) -> Lanes:
+    return _load_half(chunk, 2 * at) if size == 2 else load(chunk, 4 * at)
 
 
 @kernel("f4[:, :, :], u1[:, :], i8, i8, f8[:, :, ::1]")
@@ -55,17 +60,24 @@ def pack(planes: Floats, chunks: Bytes, first: int, size: int, sums: Doubles) ->
             _add_to_doubles(total, width + b, squares)
 
 
-@kernel("u1[:, :], i8, i8, f4[:, ::1], f4[:, ::1], f4[:, :, :]")
+@kernel("u1[:, :], i8, i8, i8, f4[:, ::1], f4[:, ::1], f4[:, :, :]")
 def unpack(
-    chunks: Bytes, first: int, size: int, mean: Floats, gain: Floats, planes: Floats
+    chunks: Bytes, first: int, size: int, pool: int, mean: Floats, gain: Floats, planes: Floats
 ) -> None:
-    """Fill planes with (stored - mean) * gain, from frame `first` of each row of bytes."""
+    """Fill planes with (stored - mean) * gain, from frame `first` of each row of bytes.
+
+    Each frame written is the mean of `pool` stored ones.
+    """
     count, frames, width = planes.shape
+    share = 1 / pool
     for p in range(count):
         plane, chunk = planes[p], chunks[p]
         for t in range(frames):
-            for b in range(0, width, LANES):
-                at = (first + t) * width + b
-                x = _load_half(chunk, 2 * at) if size == 2 else load(chunk, 4 * at)
-                x = (x - load(mean, p * width + b)) * load(gain, p * width + b)
-                store(plane, t * width + b, x)
+            for b in range(0, width, 2 * LANES):
+                left = right = spread(0.0)
+                for stored in range(first + t * pool, first + (t + 1) * pool):
+                    left += _load_stored(chunk, stored * width + b, size)
+                    right += _load_stored(chunk, stored * width + b + LANES, size)
+                for at, total in ((b, left), (b + LANES, right)):
+                    x = (total * share - load(mean, p * width + at)) * load(gain, p * width + at)
+                    store(plane, t * width + at, x)

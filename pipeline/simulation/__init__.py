@@ -1,0 +1,1 @@
+"""Labelled corpora from a simulated room. docs/simulation.md describes them."""

@@ -1,0 +1,76 @@
+"""What every command shares: refusals without tracebacks, prompt stops, and common options."""
+
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+PATH = click.Path(path_type=Path)
+HELP = {"help_option_names": ["-h", "--help"], "show_default": True}
+
+manifest_option = click.option(
+    "--manifest", type=PATH, default="data_manifest.yaml", help="The array and its recordings."
+)
+store_option = click.option("--store", type=PATH, default="feats.zarr", help="The feature store.")
+device_option = click.option("--device", show_default="cuda if present, otherwise cpu")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+
+
+class Command(click.Command):
+    """Turns a refusal into one message, and SIGTERM into an orderly stop."""
+
+    def __init__(self, *args: Any, resumes: bool = False, **kwargs: Any) -> None:
+        kwargs["context_settings"] = HELP
+        super().__init__(*args, **kwargs)
+        self.resumes = resumes
+
+    def invoke(self, ctx: click.Context) -> Any:
+        status = 128 + signal.SIGINT
+
+        def stop(number: int, _: Any) -> None:
+            nonlocal status
+            status = 128 + number
+            raise KeyboardInterrupt
+
+        previous = signal.signal(signal.SIGTERM, stop)
+        # Our workers are threads, and BLAS would start a pool the size of the node under each.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        again = " Run the same command again to continue." if self.resumes else ""
+        try:
+            from asdl.features.errors import AsdlError
+
+            try:
+                return super().invoke(ctx)
+            except AsdlError as error:
+                raise click.ClickException(str(error)) from None
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            where = f"{error.filename}: " if error.filename else ""
+            remedy = f"Check the path, its permissions and free space.{again}"
+            raise click.ClickException(f"{where}{error.strerror or error}. {remedy}") from None
+        except KeyboardInterrupt:
+            click.echo(f"\nStopped.{again}", err=True)
+            sys.exit(status)
+        finally:
+            signal.signal(signal.SIGTERM, previous)
+
+
+def parse_part(_ctx: click.Context, _param: click.Parameter, text: str) -> tuple[int, int]:
+    part, _, parts = text.partition("/")
+    if not (part.isdecimal() and parts.isdecimal() and int(part) < int(parts)):
+        raise click.BadParameter(f"{text!r}. Give I/N, with I from 0 to N - 1.")
+    return int(part), int(parts)
+
+
+part_option = click.option(
+    "--part", default="0/1", metavar="I/N", callback=parse_part, help="Do share I of N, from 0."
+)
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(value, indent=2, allow_nan=False))

@@ -1,0 +1,38 @@
+"""asdl extract"""
+
+from typing import Any
+
+import click
+
+from asdl.cli.common import Command, manifest_option, part_option, store_option
+
+
+@click.command(cls=Command, resumes=True)
+@manifest_option
+@store_option
+@click.option(
+    "--features",
+    default="all",
+    help="all, or any of logmel, magphase, gcc-ref, gcc, salsa-ipd, salsa-lite, bf3, bf7, bf15, "
+    "with commas between.",
+)
+@click.option("--mics", show_default="the whole array", help="Subsets, such as 2..16 or 4,8,wide.")
+@click.option("--snr", show_default="the manifest's", help="Such as clean,10; or all.")
+@click.option("--seed", type=click.IntRange(0), show_default="0", help="Fixes the noise.")
+@click.option(
+    "--noise",
+    type=click.Choice(["independent", "diffuse"]),
+    show_default="independent",
+    help="How the pink noise relates between microphones.",
+)
+@click.option("--dtype", type=click.Choice(["float16", "float32"]), show_default="float16")
+@click.option("--workers", type=click.IntRange(1, 4096), show_default="the cores allocated")
+@part_option
+@click.option("--dry-run", is_flag=True, help="Forecast bytes, files, memory and time.")
+@click.option("--overwrite", is_flag=True, help="Replace what changed audio or settings outdate.")
+def extract(workers: int | None, **options: Any) -> None:
+    """Compute features into a store, or add what it lacks."""
+    from asdl.pipeline import extraction
+    from asdl.pipeline.workers import Workers, allocated_cores
+
+    extraction.extract(extraction.Job(**options), Workers(workers or allocated_cores()))

@@ -1,0 +1,45 @@
+"""asdl train"""
+
+from typing import Any
+
+import click
+
+from asdl.cli.common import PATH, Command, device_option, store_option
+
+
+@click.command(cls=Command, resumes=True)
+@store_option
+@click.option("--feature", show_default="gcc-ref, or the best that the store has")
+@click.option("--mics", show_default="the largest in the store", help="One subset, such as 16.")
+@click.option(
+    "--snr", show_default="the cleanest", help="Train on these together: clean,10 or all."
+)
+@click.option("--model", show_default="paper on CUDA, otherwise small", help="paper or small.")
+@click.option("--epochs", type=click.IntRange(1), show_default="the model's")
+@click.option(
+    "--rate",
+    type=click.FloatRange(0, 1, min_open=True),
+    show_default="the model's",
+    help="Learning rate.",
+)
+@click.option("--folds", type=click.IntRange(0), default=0, help="First cross-validate by group.")
+@click.option("--seed", type=click.IntRange(0, 2**32), default=0)
+@device_option
+@click.option(
+    "--workers",
+    type=click.IntRange(0, 256),
+    show_default="up to 8 on CUDA, otherwise 0",
+    help="Loader processes.",
+)
+@click.option("--out", type=PATH, show_default="a folder in runs/", help="The run's folder.")
+@click.option("--overwrite", is_flag=True, help="Replace the run in that folder.")
+def train(**options: Any) -> None:
+    """Train a network from a store, and score it."""
+    from asdl.models import scoring, training
+
+    folder, scores = training.train(training.Options(**options))
+    for snr, found in scores.get("test", {}).items():
+        click.echo(f"Test scores at SNR {snr}:\n{scoring.describe(found)}")
+    if "test" not in scores and "val" in scores:
+        click.echo(f"Validation scores:\n{scoring.describe(scores['val'])}")
+    click.echo(f"The run, with its scores and pictures, is in {folder}")

@@ -1,0 +1,95 @@
+"""A trained network with all that is needed to use it, in a file that cannot run code."""
+
+import io
+import pickle
+import zipfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+
+from asdl.features.errors import AsdlError
+from asdl.features.planes import Subset
+from asdl.features.settings import Settings
+from asdl.models.network import Model, Network, Shape
+from asdl.models.registry import MODELS
+from asdl.models.scoring import Image
+from asdl.pipeline.files import replacing
+from asdl.pipeline.manifest import Views
+from asdl.pipeline.store.scaling import Scaler
+
+FORMAT = 1
+
+
+def check_format(path: Path, found: Any) -> None:
+    if found != FORMAT:
+        raise AsdlError(f"{path} has run format {found}; this asdl reads {FORMAT}. Upgrade asdl.")
+
+
+@dataclass
+class Checkpoint:
+    model_name: str
+    feature: str
+    mics: str  # the subset's name
+    subset: Subset
+    settings: Settings
+    views: Views
+    scaler: Scaler
+    weights: dict[str, Any] = field(default_factory=dict)
+    history: list[dict[str, Any]] = field(default_factory=list)  # a row for each finished epoch
+    optimiser: dict[str, Any] = field(default_factory=dict)  # emptied when training ends
+
+    @property
+    def model(self) -> Model:
+        return MODELS[self.model_name]
+
+    @property
+    def image(self) -> Image:
+        return Image(self.settings.field_of_view_deg, self.views.width)
+
+    @property
+    def shape(self) -> Shape:
+        surround = self.settings.field_of_view_deg == 360
+        return Shape(len(self.scaler.mean), self.settings.width, self.views.count, surround)
+
+    def network(self, device: torch.device) -> Network:
+        """With these weights, if there are any yet."""
+        network = self.model.build(self.shape)
+        if self.weights:
+            network.load_state_dict(self.weights)
+        return network.to(device=device, memory_format=torch.channels_last)  # type: ignore[no-any-return, call-overload]
+
+    def save(self, path: Path) -> None:
+        plain = {
+            "format": FORMAT,
+            "subset": [mic + 1 for mic in self.subset],
+            "settings": self.settings.to_plain(),
+            "views": self.views.model_dump(),
+            "scaler": {name: torch.from_numpy(part) for name, part in vars(self.scaler).items()},
+        }
+        buffer = io.BytesIO()  # so that a full disk is an OSError, and not torch's own
+        torch.save(vars(self) | plain, buffer)
+        with replacing(path) as file:
+            file.write(buffer.getbuffer())
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        try:
+            with zipfile.ZipFile(path) as archive:
+                if archive.testzip():  # torch writes checksums but does not read them
+                    raise zipfile.BadZipFile
+            saved = torch.load(path, map_location="cpu", weights_only=True)
+            found = saved.pop("format")
+        except (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, KeyError, AttributeError):
+            raise AsdlError(
+                f"{path} is damaged, or is not an asdl checkpoint. Train again with --overwrite."
+            ) from None
+        check_format(path, found)
+        rich = {
+            "subset": tuple(mic - 1 for mic in saved["subset"]),
+            "settings": Settings.from_plain(saved["settings"]),
+            "views": Views.model_validate(saved["views"]),
+            "scaler": Scaler(**{name: part.numpy() for name, part in saved["scaler"].items()}),
+        }
+        return cls(**saved | rich)

@@ -1,0 +1,146 @@
+"""Normalised clips and their targets, read from the store one at a time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+from asdl.features.arrays import Floats
+from asdl.features.errors import AsdlError
+from asdl.features.registry import planes_of
+from asdl.pipeline.labels import targets
+from asdl.pipeline.selection import CLEAN
+from asdl.pipeline.store.reader import Store
+from asdl.pipeline.store.scaling import Scaler
+
+CLIP_SECONDS = 2
+Batch = tuple[torch.Tensor, torch.Tensor]
+
+
+@dataclass(frozen=True)
+class Clip:
+    recording: str
+    snr: str
+    first: int  # label frame
+
+
+class Clips(Dataset[Batch]):
+    """Clips of 2 s, overlapping by half, as (features, targets).
+
+    Features are (channel, time, bin). Targets are (label frame, view, [position, active]), with
+    NaN for what is not known, and so also past the end of a recording. Without a `scaler`, the
+    statistics of these recordings are used: give the training set's to any other set. `time_pool`
+    averages that many STFT frames into one.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        recordings: Sequence[str],
+        *,
+        feature: str,
+        mics: int | str | None = None,
+        snrs: Sequence[str] = (CLEAN,),
+        scaler: Scaler | None = None,
+        time_pool: int = 1,
+    ) -> None:
+        settings = store.settings
+        self.stacks = {
+            (name, snr): store.stack(name, feature=feature, mics=mics, snr=snr)
+            for name in recordings
+            for snr in snrs
+        }
+        self.scaler = scaler or store.scaler(
+            self.stacks.values(), planes_of(feature, store.subset(mics))
+        )
+        self.targets = {name: _targets(store, name) for name in recordings}
+        self.length = max(2, round(CLIP_SECONDS * settings.fps))
+        self.time_pool, self.frames_per_label = time_pool, settings.frames_per_label
+        self.shape = (
+            len(self.scaler.mean),
+            self.length * settings.frames_per_label // time_pool,
+            settings.width,
+        )
+        self.clips = [
+            Clip(name, snr, first)
+            for name, snr in self.stacks
+            for first in clip_starts(len(self.targets[name]), self.length)
+            if not np.isnan(self.targets[name][first : first + self.length]).all()
+        ]
+
+    def __len__(self) -> int:
+        return len(self.clips)
+
+    def __getitem__(self, index: int) -> Batch:
+        features, wanted = self.batch([self.clips[index]])
+        return features[0], wanted[0]
+
+    def batch(self, clips: Sequence[Clip]) -> Batch:
+        """Several clips, decoded straight into one tensor."""
+        features = torch.empty(len(clips), *self.shape)
+        rows = self.targets[clips[0].recording].shape[1:]
+        wanted = np.full((len(clips), self.length, *rows), np.nan, np.float32)
+        for clip, out, row in zip(clips, features.numpy(), wanted, strict=True):
+            first = clip.first * self.frames_per_label
+            self.stacks[clip.recording, clip.snr].read(first, out, self.scaler, self.time_pool)
+            known = self.targets[clip.recording][clip.first : clip.first + self.length]
+            row[: len(known)] = known
+        return features, torch.from_numpy(wanted)
+
+    def shuffled(self, size: int, rng: np.random.Generator, *, shift: bool) -> list[list[Clip]]:
+        """An epoch's batches. `shift` moves each clip by up to a quarter of its length."""
+        clips = [self.clips[n] for n in rng.permutation(len(self.clips))]
+        if shift:
+            moves = rng.integers(-(self.length // 4), self.length // 4 + 1, len(clips)).tolist()
+            for n, (clip, move) in enumerate(zip(clips, moves, strict=True)):
+                last = len(self.targets[clip.recording]) - self.length
+                clips[n] = Clip(clip.recording, clip.snr, max(0, min(clip.first + move, last)))
+        count = -(-len(clips) // size)
+        return [clips[n::count] for n in range(count)]  # of even sizes: no tiny last batch
+
+
+def clip_starts(frames: int, length: int) -> list[int]:
+    """Every half clip, with a last clip that ends on the last frame."""
+    last = max(frames - length, 0)
+    return [*range(0, last, length // 2), last]
+
+
+def _targets(store: Store, name: str) -> Floats:
+    labels = store.labels(name)
+    if labels is None:
+        raise AsdlError(f"Recording {name!r} in {store.root} has no labels. Leave it out.")
+    return targets(labels, store.catalog.views, store.settings.field_of_view_deg)
+
+
+class _Batches(Dataset[Any]):
+    def __init__(self, clips: Clips, batches: Sequence[Sequence[Clip]]) -> None:
+        self.clips, self.batches = clips, batches
+
+    def __len__(self) -> int:
+        return len(self.batches)
+
+    def __getitem__(self, index: int) -> Batch | Exception:
+        try:
+            return self.clips.batch(self.batches[index])
+        except (AsdlError, OSError) as error:
+            return error  # raised in a worker, it would come back wrapped in a traceback
+
+
+def load(
+    clips: Clips, batches: Sequence[Sequence[Clip]], device: torch.device, workers: int
+) -> Iterator[Batch]:
+    """The batches on the device, read ahead by worker processes if there are any."""
+    loader = DataLoader(
+        _Batches(clips, batches),
+        batch_size=None,
+        num_workers=workers,
+        pin_memory=device.type == "cuda",
+        generator=torch.Generator(),  # leaves the training's random state alone
+    )
+    for batch in loader:
+        if isinstance(batch, Exception):
+            raise batch
+        yield batch[0].to(device, non_blocking=True), batch[1].to(device, non_blocking=True)

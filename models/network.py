@@ -1,0 +1,76 @@
+"""What the training loop needs of a network and of the way it is trained."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What a network is built for."""
+
+    channels: int
+    width: int
+    views: int
+    surround: bool  # the field of view is 360°, so positions wrap
+
+
+class Network(nn.Module):
+    """From (clip, channel, time, bin) to (clip, label frame, view, [position, confidence])."""
+
+    def loss(self, features: Tensor, targets: Tensor) -> Tensor:
+        """The mean loss of a batch of the loader's clips."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Model:
+    """A network with its recipe."""
+
+    build: Callable[[Shape], Network]
+    epochs: int
+    rate: float
+    rate_factor: Callable[[float, int], float]  # given the epochs done so far, and in all
+    batch_clips: Callable[[Shape], int]
+    time_pool: int = 1  # frames that the loader averages as it decodes them
+    shift_clips: bool = False
+    weight_decay: float = 0.0
+
+
+def half_precision(features: Tensor) -> torch.autocast:
+    """Mixed precision on CUDA, for convolutions. Positions need float32, so the head keeps it."""
+    return torch.autocast("cuda", torch.float16, enabled=features.is_cuda)
+
+
+class ViewHead(nn.Linear):
+    """A linear layer on the trunk's output with a view's one-hot appended, for every view at once.
+
+    The one-hot selects one column of weights, so the views differ by a bias alone.
+    """
+
+    def __init__(self, inputs: int, shape: Shape) -> None:
+        super().__init__(inputs + shape.views, 3 if shape.surround else 2)
+
+    def forward(self, input: Tensor) -> Tensor:
+        shared, by_view = self.weight[:, : input.shape[-1]], self.weight[:, input.shape[-1] :]
+        return nn.functional.linear(input, shared, self.bias).unsqueeze(-2) + by_view.T
+
+
+def position_of(place: Tensor) -> Tensor:
+    """From a position, or from a point on the circle, which has no seam."""
+    if place.shape[-1] == 1:
+        return place[..., 0]
+    return 0.5 + torch.atan2(place[..., 1], place[..., 0]) / (2 * torch.pi)
+
+
+def miss(place: Tensor, position: Tensor) -> Tensor:
+    """Each coordinate's error, in fields of view; 0 where the true position is not known."""
+    true = position.nan_to_num().unsqueeze(-1)
+    if place.shape[-1] == 2:
+        angle = 2 * torch.pi * (true - 0.5)
+        error = (place - torch.cat([angle.cos(), angle.sin()], dim=-1)) / 2
+    else:
+        error = place - true
+    return error * ~position.isnan().unsqueeze(-1)

@@ -1,0 +1,28 @@
+"""The models that `--model` names, and the device that they run on."""
+
+import torch
+
+from asdl.features.errors import AsdlError
+from asdl.models.paper import PAPER
+from asdl.models.small import SMALL
+from asdl.pipeline.workers import allocated_cores
+
+MODELS = {"paper": PAPER, "small": SMALL}
+
+
+def model_name(name: str | None, device: torch.device) -> str:
+    chosen = (name or ("paper" if device.type == "cuda" else "small")).lower()
+    if chosen not in MODELS:
+        raise AsdlError(f"There is no model {name!r}. Choose from {', '.join(MODELS)}.")
+    return chosen
+
+
+def find_device(name: str | None) -> torch.device:
+    """CUDA if there is any, unless told otherwise. Also keeps torch to the allocated cores."""
+    torch.set_num_threads(min(torch.get_num_threads(), allocated_cores()))
+    try:
+        device = torch.device((name or ("cuda" if torch.cuda.is_available() else "cpu")).lower())
+        torch.zeros(1, device=device).cpu()
+    except (RuntimeError, AssertionError, ImportError):
+        raise AsdlError(f"torch cannot use the device {name!r} here. Try --device cpu.") from None
+    return device

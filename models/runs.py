@@ -1,0 +1,106 @@
+"""A run's folder: what was asked for, and the files that training leaves. See docs/training.md."""
+
+import json
+import os
+import shutil
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from asdl.features.errors import AsdlError
+from asdl.models import checkpoint
+from asdl.pipeline import files
+from asdl.pipeline.store import nodes, records
+from asdl.pipeline.store.reader import Store
+
+SETTINGS, CHECKPOINT, SCORES = "settings.json", "checkpoint.pt", "scores.json"
+HISTORY, LOSS_PLOT, POSITIONS_PLOT, FOLDS = "history.csv", "loss.png", "positions.png", "folds"
+
+
+@dataclass(frozen=True)
+class Spec:
+    """Everything that decides a run's weights."""
+
+    feature: str
+    mics: str
+    snrs: list[str]
+    model: str
+    epochs: int
+    rate: float
+    folds: int
+    seed: int
+    data: str  # a digest of the recordings that it learns from
+
+    @property
+    def title(self) -> str:
+        snrs = ",".join(self.snrs)
+        return f"{self.feature}, microphones {self.mics}, SNR {snrs}, model {self.model}"
+
+    def default_folder(self) -> Path:
+        subset = f"{self.mics}mics" if self.mics.isdecimal() else "subset"
+        return (
+            Path("runs") / f"{self.feature}-{subset}-{self.model}-{nodes.digest(asdict(self))[:6]}"
+        )
+
+
+def data_digest(store: Store, recordings: Sequence[str], mics: str) -> str:
+    entries = [store.catalog.entries[name] for name in recordings]
+    audio = [store.audio_digest(name) for name in recordings]
+    rig = [store.recipe.digest, store.subset(mics), store.catalog.views.model_dump()]
+    return nodes.digest([rig, [vars(entry) for entry in entries], audio])
+
+
+def write_json(path: Path, value: Any) -> None:
+    files.ensure(path, (json.dumps(value, indent=2, allow_nan=False) + "\n").encode(), sync=True)
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    spec: Spec
+    store: Path
+    learnt_from: list[str]  # digests of the training audio, so that none is later tested on
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        path = folder / SETTINGS
+        try:
+            saved = json.loads(path.read_bytes())
+            checkpoint.check_format(path, saved["format"])
+            places = [folder / saved["store_from_here"], Path(saved["store"])]
+            store = next((place for place in places if place.is_dir()), places[-1])
+            return cls(folder, Spec(**saved["spec"]), store, saved["learnt_from"])
+        except (FileNotFoundError, NotADirectoryError, json.JSONDecodeError, KeyError, TypeError):
+            raise AsdlError(f"{folder} is not an asdl run: it has no valid {SETTINGS}.") from None
+
+    def claim(self, *, overwrite: bool) -> None:
+        """Start this run's folder, or confirm that it already is this run's."""
+        held = [path for path in self.folder.glob("*") if not path.name.endswith(files.PARTIAL)]
+        if self.folder.is_file() or (held and not (self.folder / SETTINGS).exists()):
+            raise AsdlError(f"{self.folder} holds something that is not a run. Give another --out.")
+        if held and overwrite:
+            shutil.rmtree(self.folder / FOLDS, ignore_errors=True)
+            for name in (SCORES, CHECKPOINT, HISTORY, LOSS_PLOT, POSITIONS_PLOT):
+                (self.folder / name).unlink(missing_ok=True)
+        elif held and (old := Run.open(self.folder).spec) != self.spec:
+            changes = records.differences(asdict(old), asdict(self.spec))
+            raise AsdlError(
+                f"{self.folder} holds another run: {changes}. "
+                "Give another --out, or add --overwrite to replace it."
+            )
+        record = {
+            "format": checkpoint.FORMAT,
+            "spec": asdict(self.spec),
+            "store": str(self.store),
+            "store_from_here": os.path.relpath(self.store.resolve(), self.folder.resolve()),
+            "learnt_from": self.learnt_from,
+        }
+        write_json(self.folder / SETTINGS, record)
+
+    def trained(self) -> checkpoint.Checkpoint:
+        path = self.folder / CHECKPOINT
+        found = checkpoint.Checkpoint.load(path) if path.exists() else None
+        if found is None or len(found.history) < self.spec.epochs:
+            raise AsdlError(f"{self.folder} has not finished. Run its asdl-train command again.")
+        return found

@@ -1,0 +1,189 @@
+"""A run from end to end: settle the choices, cross-validate if asked, fit, and score."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from asdl.features.errors import AsdlError
+from asdl.features.registry import feature_name
+from asdl.models import inference, plots, runs, scoring
+from asdl.models.checkpoint import Checkpoint
+from asdl.models.evaluation import labelled, test_outcomes
+from asdl.models.fitting import Clock, Fitting
+from asdl.models.loader import Clips, load
+from asdl.models.network import Network
+from asdl.models.registry import MODELS, find_device, model_name
+from asdl.models.runs import Run, Spec
+from asdl.pipeline import files
+from asdl.pipeline.progress import say
+from asdl.pipeline.selection import CLEAN, parse_snrs
+from asdl.pipeline.store.reader import Store, open_store
+from asdl.pipeline.text import counted
+from asdl.pipeline.workers import allocated_cores
+
+TOLERANCE_DEG = 2.0
+_PREFERRED = ("gcc-ref", "salsa-lite", "salsa-ipd", "gcc", "bf15", "bf7", "bf3", "magphase")
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options of `asdl-train`. None leaves the choice to us."""
+
+    store: Path = Path("feats.zarr")
+    feature: str | None = None
+    mics: str | None = None
+    snr: str | None = None
+    model: str | None = None
+    epochs: int | None = None
+    rate: float | None = None
+    folds: int = 0
+    seed: int = 0
+    device: str | None = None
+    workers: int | None = None
+    out: Path | None = None
+    overwrite: bool = False
+
+
+def settle(options: Options, store: Store, device: torch.device) -> Spec:
+    """What was left open becomes the store's best feature, largest subset and cleanest SNR."""
+    snrs = parse_snrs(options.snr) if options.snr else store.snrs[:1] or [CLEAN]
+    feature, mics = options.feature and feature_name(options.feature), options.mics
+    if not (feature and mics):
+        held = store.holdings(snrs[0])
+        fitting = [
+            name
+            for name in (*_PREFERRED, *held)
+            if name in held and (not mics or mics in held[name])
+        ]
+        feature = feature or next(iter(fitting), _PREFERRED[0])
+        everything = [str(len(store.settings.mics))]
+        mics = mics or max(held.get(feature, everything), key=lambda name: len(store.subset(name)))
+    name = model_name(options.model, device)
+    epochs, rate = options.epochs or MODELS[name].epochs, options.rate or MODELS[name].rate
+    data = runs.data_digest(store, labelled(store, "train", "val"), mics)
+    return Spec(feature, mics, snrs, name, epochs, rate, options.folds, options.seed, data)
+
+
+def group_folds(store: Store, count: int, seed: int) -> list[list[str]]:
+    """The train and val recordings in folds of similar duration, each group within one."""
+    entries = [store.catalog.entries[name] for name in labelled(store, "train", "val")]
+    lengths = Counter[str]()
+    for n in np.random.default_rng(seed).permutation(len(entries)):
+        lengths[entries[n].group] += entries[n].samples
+    if not 2 <= count <= len(lengths):
+        raise AsdlError(
+            f"--folds is {count}, and {store.root} has {counted(len(lengths), 'group')} outside "
+            "the test split. Give at least 2 folds, and no more than there are groups."
+        )
+    totals, fold_of = np.zeros(count), {}
+    for group, length in lengths.most_common():
+        fold_of[group] = totals.argmin()
+        totals[fold_of[group]] += length
+    return [[e.id for e in entries if fold_of[e.group] == fold] for fold in range(count)]
+
+
+class _Fit:
+    """One network: its clips, its checkpoint and the recordings held out from it."""
+
+    def __init__(self, store: Store, spec: Spec, learn: list[str], held_out: list[str]) -> None:
+        self.store = store
+        if not learn:
+            raise AsdlError(
+                f"{store.root} has no labelled train recordings. Add some to the manifest."
+            )
+        pool = MODELS[spec.model].time_pool
+        self.clips = Clips(
+            store, learn, feature=spec.feature, mics=spec.mics, snrs=spec.snrs, time_pool=pool
+        )
+        subset, views = store.subset(spec.mics), store.catalog.views
+        self.checkpoint = Checkpoint(
+            spec.model, spec.feature, spec.mics, subset, store.settings, views, self.clips.scaler
+        )
+        self.held_out = inference.clips_for(self.checkpoint, store, held_out, spec.snrs)
+
+    def run(self, fitting: Fitting, path: Path) -> Network:
+        path.parent.mkdir(exist_ok=True)
+        if path.exists():
+            self.checkpoint = Checkpoint.load(path)
+        network = fitting.fit(self.checkpoint, path, self.clips, self._validate)
+        files.sweep(path.parent)
+        return network
+
+    def outcomes(self, network: Network) -> list[scoring.Outcome]:
+        return inference.outcomes(network, self.checkpoint, self.store, self.held_out)
+
+    @torch.no_grad()
+    def _validate(self, network: Network) -> dict[str, float | None]:
+        clips, device = self.held_out, next(network.parameters()).device
+        if not clips.clips:
+            return {}
+        network.eval()
+        batches = [clips.clips[first : first + 8] for first in range(0, len(clips), 8)]
+        losses = [network.loss(x, y).item() * len(x) for x, y in load(clips, batches, device, 0)]
+        return {"val_loss": sum(losses) / len(clips)}
+
+
+def train(options: Options) -> tuple[Path, dict[str, Any]]:
+    """Make or continue a run. Returns its folder and its scores."""
+    store, device = open_store(options.store), find_device(options.device)
+    spec = settle(options, store, device)
+    final = _Fit(store, spec, labelled(store, "train"), labelled(store, "val"))
+    known = labelled(store, "train", "val")
+    folds = [
+        _Fit(store, spec, [name for name in known if name not in fold], fold)
+        for fold in (group_folds(store, spec.folds, spec.seed) if spec.folds else [])
+    ]
+    inference.clips_for(final.checkpoint, store, labelled(store, "test"), spec.snrs)  # fail early
+    learnt = sorted({store.audio_digest(name) for name in labelled(store, "train")})
+    run = Run(options.out or spec.default_folder(), spec, store.root, learnt)
+    run.claim(overwrite=options.overwrite)
+    say(
+        f"Training in {run.folder}: {spec.title}, {counted(len(final.clips), 'clip')}, on {device}."
+    )
+    workers = options.workers
+    if workers is None:
+        workers = min(8, allocated_cores() - 1) if device.type == "cuda" else 0
+    clock = Clock(spec.epochs * sum(len(fit.clips) for fit in (*folds, final)))
+    fitting = Fitting(spec.epochs, spec.rate, spec.seed, device, workers, clock)
+    image, scores = final.checkpoint.image, dict[str, Any]()
+    if folds:
+        found = []
+        for n, fold in enumerate(folds, 1):
+            say(f"Fold {n} of {len(folds)}")
+            found.append(fold.outcomes(fold.run(fitting, run.folder / runs.FOLDS / f"{n}.pt")))
+        scores["folds"] = [scoring.score(some, TOLERANCE_DEG, image) for some in found]
+        pooled = [outcome for some in found for outcome in some]
+        scores["cross_validation"] = scoring.score(pooled, TOLERANCE_DEG, image)
+        say(f"Cross-validation:\n{scoring.describe(scores['cross_validation'])}\nFinal fit")
+    if (run.folder / runs.SCORES).exists():
+        say("That run has finished already; --overwrite would train it again.")
+    network = final.run(fitting, run.folder / runs.CHECKPOINT)
+    shown = final.outcomes(network)
+    if shown:
+        scores["val"] = scoring.score(shown, TOLERANCE_DEG, image)
+    if labelled(store, "test"):
+        tested = {
+            snr: test_outcomes(run, final.checkpoint, store, snr, device) for snr in spec.snrs
+        }
+        scores["test"] = {snr: scoring.score(o, TOLERANCE_DEG, image) for snr, o in tested.items()}
+        shown = tested[spec.snrs[0]]
+    _write_results(run, final.checkpoint, shown, scores)
+    return run.folder, scores
+
+
+def _write_results(
+    run: Run, checkpoint: Checkpoint, shown: list[scoring.Outcome], scores: dict[str, Any]
+) -> None:
+    rows = [list(checkpoint.history[0]), *(row.values() for row in checkpoint.history)]
+    table = "".join(",".join(map(str, row)) + "\n" for row in rows)
+    files.ensure(run.folder / runs.HISTORY, table.encode())
+    plots.save(plots.loss_curve(checkpoint.history, run.spec.title), run.folder / runs.LOSS_PLOT)
+    if shown:
+        title = f"{'Test' if 'test' in scores else 'Validation'} recordings: {run.spec.title}"
+        plots.save(plots.positions(shown, TOLERANCE_DEG, title), run.folder / runs.POSITIONS_PLOT)
+    about = {"model": run.spec.model, "feature": run.spec.feature, "mics": run.spec.mics}
+    runs.write_json(run.folder / runs.SCORES, about | scores)

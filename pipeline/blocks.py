@@ -1,0 +1,90 @@
+"""The task that Dask runs: one block of one recording, from audio to finished shards."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+from threading import Event
+
+import numpy as np
+
+from asdl.features.arrays import Bytes, Doubles, Floats, Ints
+from asdl.features.engine import BATCH, Engine, whole_tiles
+from asdl.features.kernels.halves import pack
+from asdl.features.kernels.simd import aligned_zeros
+from asdl.features.stft import excerpt
+from asdl.pipeline import files
+from asdl.pipeline.audio import Audio
+from asdl.pipeline.selection import CLEAN
+from asdl.pipeline.store import nodes, shards
+from asdl.pipeline.store.banks import Bank
+from asdl.pipeline.survey import noise_of
+
+
+def noise_gain(power: float, noise_power: float | None, snr: str) -> np.float32:
+    """What to multiply a recording's noise by."""
+    if snr == CLEAN or not noise_power:
+        return np.float32(0)
+    return np.float32(np.sqrt(power / noise_power * 10 ** (-float(snr) / 10)))
+
+
+@dataclass(frozen=True)
+class BlockTask:
+    """Works through the block a chunk at a time, so its memory does not depend on any length."""
+
+    audio: Audio
+    banks: list[Bank]  # the same planes at different SNRs, which share the audio and the noise
+    block: int
+
+    @property
+    def weight(self) -> int:
+        return sum(bank.block_bytes(self.block)[0] for bank in self.banks)
+
+    def __call__(self, stopping: Event) -> None:
+        banks = [bank for bank in self.banks if not bank.is_done(self.block)]
+        if not banks:
+            return  # another run of the same command got here first
+        sums = self._write_shards(banks, stopping)
+        for bank, total in zip(banks, sums, strict=True):
+            files.ensure(bank.sums_path(self.block), nodes.with_crc(total.tobytes()), sync=True)
+            bank.mark_path(self.block).unlink(missing_ok=True)
+
+    def _write_shards(self, banks: list[Bank], stopping: Event) -> Doubles:
+        bank = banks[0]
+        settings, form, source = bank.recipe.settings, bank.form, bank.source
+        frames = shards.block_frames(bank.frames, self.block)
+        noise, encoder = noise_of(bank.recipe, source.id), _Encoder(bank)
+        gains = [noise_gain(source.power, source.noise_power, bank.snr) for bank in banks]
+        sums = np.zeros((len(banks), form.planes, 2, form.width))
+        with ExitStack() as stack:
+            outs = [stack.enter_context(files.replacing(b.shard_path(self.block))) for b in banks]
+            read = stack.enter_context(self.audio.open())  # closes first: no shard of changed audio
+            for first in frames[:: shards.CHUNK_FRAMES]:
+                count = min(shards.CHUNK_FRAMES, frames.stop - first)
+                span = (source.samples, settings, first, first + whole_tiles(count))
+                clean, starts = excerpt(read, *span)
+                hiss = excerpt(noise.read, *span)[0] if any(gains) else clean
+                for out, gain, total in zip(outs, gains, sums, strict=True):
+                    if stopping.is_set():
+                        raise KeyboardInterrupt
+                    audio = clean + gain * hiss if gain else clean
+                    shards.append_chunks(out, encoder.encode(audio, starts, count, total))
+            for out in outs:
+                shards.append_index(out, form)
+        return sums
+
+
+class _Encoder:
+    """Turns audio into one step's chunks, converting each batch while it is still in cache."""
+
+    def __init__(self, bank: Bank) -> None:
+        self._form = form = bank.form
+        self._engine = Engine(bank.recipe.settings, bank.planes.planes)
+        self._batch = aligned_zeros(form.planes, BATCH, form.width)
+        self._chunks = form.chunks(form.planes)
+
+    def encode(self, audio: Floats, starts: Ints, count: int, sums: Doubles) -> Bytes:
+        size = self._form.value_bytes
+        self._chunks[:, count * self._form.width * size :] = 0
+        for first in range(0, count, BATCH):
+            self._engine.fill(audio, starts[first : first + BATCH], self._batch)
+            pack(self._batch[:, : count - first], self._chunks, first, size, sums)
+        return self._chunks

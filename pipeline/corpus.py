@@ -1,0 +1,80 @@
+"""A manifest together with its files, checked against one another."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from asdl.features.arrays import Floats
+from asdl.features.band import spectrum_end_hz
+from asdl.features.errors import AsdlError
+from asdl.features.settings import Settings
+from asdl.pipeline.audio import Audio, inspect_audio
+from asdl.pipeline.labels import read_labels
+from asdl.pipeline.manifest import Manifest, Recording, read_manifest
+
+_BAND_SAMPLE = 32  # recordings whose spectrum decides a new store's band
+
+
+@dataclass(frozen=True)
+class Corpus:
+    path: Path
+    manifest: Manifest
+    audio: dict[str, Audio]
+    settings: Settings  # with the manifest's band, or else the whole spectrum
+
+    def labels(self, recording: Recording) -> Floats | None:
+        if recording.labels is None:
+            return None
+        frames = self.settings.label_frames(self.audio[recording.id].samples)
+        return read_labels(_beside(self.path, recording.labels), frames, self.manifest.views)
+
+    def measured_band(self) -> tuple[float, float]:
+        """From 0 to the lowest point at which the spectrum of a recording ends."""
+        every = list(self.audio.values())
+        picks = np.unique(np.linspace(0, len(every) - 1, _BAND_SAMPLE).round().astype(int))
+        return 0.0, min(recording_end_hz(every[pick]) for pick in picks)
+
+
+def recording_end_hz(audio: Audio) -> float:
+    with audio.open() as read:
+        return spectrum_end_hz(read, audio.samples, audio.sample_rate)
+
+
+def _beside(manifest: Path, name: str) -> Path:
+    return manifest.absolute().parent / Path(name).expanduser()
+
+
+def open_corpus(path: Path) -> Corpus:
+    """Read the manifest and every audio header."""
+    manifest = read_manifest(path)
+    mics = len(manifest.array.mics)
+    found: dict[str, Audio] = {}
+    users: dict[str, Recording] = {}
+    for recording in manifest.recordings:
+        try:
+            audio = inspect_audio([_beside(path, name) for name in recording.audio])
+        except AsdlError as error:
+            raise AsdlError(f"{path}, recording {recording.id!r}: {error}") from None
+        found[recording.id] = audio
+        first = next(iter(found.values()))
+        if audio.channels != mics:
+            raise AsdlError(
+                f"{audio.paths[0]}: recording {recording.id!r} has {audio.channels} channels, but "
+                f"{path} lists {mics} microphones. Give one row of mics a channel."
+            )
+        if audio.sample_rate != first.sample_rate:
+            raise AsdlError(
+                f"{audio.paths[0]} is at {audio.sample_rate} Hz, but {first.paths[0]} is at "
+                f"{first.sample_rate} Hz. Resample to the lower rate, or make a manifest for each."
+            )
+        other = users.setdefault(audio.stamp, recording)
+        if other.split != recording.split:
+            raise AsdlError(
+                f"{path}: {audio.paths[0]} is in {other.split} ({other.id}) and in "
+                f"{recording.split} ({recording.id}). Keep a file in one split."
+            )
+    try:
+        return Corpus(path, manifest, found, manifest.settings(first.sample_rate))
+    except AsdlError as error:
+        raise AsdlError(f"{path}: {error}") from None

@@ -1,0 +1,55 @@
+"""Write files so that a reader sees the old one or the new one, whenever the writer is killed."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+PARTIAL = ".partial"
+
+
+@contextmanager
+def replacing(path: Path, *, sync: bool = True) -> Iterator[BinaryIO]:
+    """A temporary file of this writer's own, which becomes `path` if the block succeeds."""
+    temporary = path.with_name(f"{path.name}.{secrets.token_hex(6)}{PARTIAL}")
+    try:
+        with temporary.open("wb") as file:
+            yield file
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
+        try:
+            temporary.replace(path)
+        except FileNotFoundError:  # swept away by a twin that wrote the same thing first
+            if not path.exists():
+                raise
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        raise
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def ensure(path: Path, content: bytes, *, sync: bool = False) -> None:
+    """Make `path` hold `content`, writing only if it does not."""
+    while _content(path) != content:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path, sync=sync) as file:
+            file.write(content)
+
+
+def _content(path: Path) -> bytes | None:
+    with suppress(FileNotFoundError):
+        return path.read_bytes()
+    return None
+
+
+def sweep(folder: Path) -> None:
+    """Delete what killed writers left of files that have since been finished."""
+    with suppress(FileNotFoundError):
+        names = set(os.listdir(folder))  # noqa: PTH208
+        for name in names:
+            if name.endswith(PARTIAL) and name.rsplit(".", 2)[0] in names:
+                (folder / name).unlink(missing_ok=True)

@@ -1,0 +1,171 @@
+"""The manifest: an array, its cameras and its recordings. docs/input.md describes the file."""
+
+from collections import Counter
+from collections.abc import Sequence
+from fractions import Fraction
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import yaml
+from pydantic import (
+    AfterValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    field_validator,
+    model_validator,
+)
+
+from asdl.features.errors import AsdlError
+from asdl.features.geometry import checked_positions
+from asdl.features.planes import Subset
+from asdl.features.settings import DIAGONAL_LOADING, SPEED_OF_SOUND, Settings
+from asdl.pipeline.selection import CLEAN, parse_snrs
+from asdl.pipeline.text import plain_number
+from asdl.pipeline.yamlfile import Lowered, Number, OneOrMore, Section, read_yaml
+
+MAX_RECORDINGS, MAX_VIEWS = 200_000, 256
+
+
+def _fraction(value: Any) -> Fraction:
+    try:
+        over, _, under = plain_number(str(value)).partition("/")
+        return Fraction(float(over) / float(under or 1)).limit_denominator(10**4)
+    except (ValueError, ArithmeticError):
+        raise ValueError("give a number, such as 30, 29.97 or 30000/1001") from None
+
+
+def _fps_text(fps: Fraction) -> float | str:
+    return float(fps) if 1000 % fps.denominator == 0 else str(fps)
+
+
+def _three(row: list[float]) -> list[float]:
+    if len(row) != 3:
+        raise ValueError("give three numbers, [x, y, z], with decimal points and not commas")
+    return row
+
+
+Name = Annotated[str, Field(min_length=1, max_length=1000)]
+Split = Literal["train", "val", "test"]
+
+
+class Array(Section):
+    mics: list[Annotated[list[Number], AfterValidator(_three)]]
+    subsets: dict[str, Annotated[list[int], OneOrMore]] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        checked_positions(self.mics)
+        for name, channels in self.subsets.items():
+            valid = set(channels) & set(range(1, len(self.mics) + 1))
+            if not channels or len(valid) < len(channels):
+                raise ValueError(
+                    f"subset {name} is {channels}. List channels from 1 to {len(self.mics)}, "
+                    "each at most once."
+                )
+            if name.isdecimal() and int(name) != len(channels):
+                raise ValueError(
+                    f"subset {name} lists {len(channels)} channels. List {name}, or name it by "
+                    "a word."
+                )
+        return self
+
+    @property
+    def named_subsets(self) -> dict[str, Subset]:
+        return {name: tuple(c - 1 for c in channels) for name, channels in self.subsets.items()}
+
+
+class Views(Section):
+    count: int = Field(default=1, ge=1, le=MAX_VIEWS)
+    width: Annotated[Number, Field(gt=0)] | None = None
+    offsets: Annotated[list[Number], OneOrMore] | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.offsets is not None and len(self.offsets) != self.count:
+            raise ValueError(
+                f"there are {len(self.offsets)} offsets for a count of {self.count}. Give one a "
+                "view, with decimal points and not commas."
+            )
+        return self
+
+
+class Recording(Section):
+    id: Name
+    audio: Annotated[list[Name], OneOrMore, Field(min_length=1)]
+    labels: Name | None = None
+    split: Annotated[Split, Lowered]
+    group: Name | None = None
+
+    @property
+    def group_name(self) -> str:
+        return self.group or self.id
+
+
+class Rig(Section):
+    """A manifest that need not list recordings yet."""
+
+    fps: Annotated[Fraction, PlainValidator(_fraction), PlainSerializer(_fps_text)]
+    field_of_view: Number
+    speed_of_sound: Number = SPEED_OF_SOUND
+    diagonal_loading: Number = DIAGONAL_LOADING
+    snr: Annotated[list[str], OneOrMore] = Field(default_factory=lambda: [CLEAN])
+    band: tuple[Number, Number] | None = None
+    array: Array
+    views: Views = Views()
+    recordings: list[Recording] = Field(default_factory=list)
+
+    @field_validator("snr")
+    @classmethod
+    def _snr_names(cls, snrs: list[str]) -> list[str]:
+        return parse_snrs(",".join(snrs))
+
+    def settings(self, sample_rate: int, band: tuple[float, float] | None = None) -> Settings:
+        """The feature settings for audio at this rate. The manifest's own band comes first."""
+        return Settings.derive(
+            sample_rate=sample_rate,
+            mics=self.array.mics,
+            fps=self.fps,
+            field_of_view=self.field_of_view,
+            speed_of_sound=self.speed_of_sound,
+            band=self.band or band,
+            diagonal_loading=self.diagonal_loading,
+        )
+
+
+class Manifest(Rig):
+    recordings: list[Recording] = Field(min_length=1, max_length=MAX_RECORDINGS)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        name, count = Counter(recording.id for recording in self.recordings).most_common(1)[0]
+        if count > 1:
+            raise ValueError(f"{count} recordings have the id {name!r}. Give each its own.")
+        first: dict[str, Recording] = {}
+        for recording in self.recordings:
+            other = first.setdefault(recording.group_name, recording)
+            if other.split != recording.split:
+                raise ValueError(
+                    f"group {recording.group_name!r} is in {other.split} ({other.id}) and in "
+                    f"{recording.split} ({recording.id}). Keep a group in one split."
+                )
+        return self
+
+
+def read_manifest(path: Path) -> Manifest:
+    if not path.is_file():
+        raise AsdlError(f"There is no manifest at {path}. Name one with --manifest.")
+    return read_yaml(path, Manifest)
+
+
+def write_manifest(path: Path, rig: Rig, recordings: Sequence[Recording], heading: str) -> None:
+    """`heading` is comment lines for the top of the file."""
+    tree = rig.model_dump(mode="json", exclude_defaults=True, exclude={"recordings"})
+    tree["recordings"] = [
+        r.model_dump(exclude_none=True) | {"audio": r.audio if len(r.audio) > 1 else r.audio[0]}
+        for r in recordings
+    ]
+    text = yaml.safe_dump(
+        tree, sort_keys=False, default_flow_style=None, allow_unicode=True, width=100
+    )
+    path.write_text(heading + text, encoding="utf-8")

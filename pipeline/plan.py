@@ -1,0 +1,110 @@
+"""Decide which banks a command needs, and which of their blocks are still to do."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from asdl.features.planes import Plane, Subset
+from asdl.features.registry import KINDS, planes_of
+from asdl.pipeline.store import shards
+from asdl.pipeline.store.banks import Bank, Declared, PlaneList
+from asdl.pipeline.store.records import Demand, Planes, Recipe, Source
+
+_MAX_STEP_BYTES = 64 * 10**6  # one chunk of every plane in a bank: most of a task's memory
+_FILES_PER_BANK, _FILES_PER_RECORDING = 6, 5  # metadata and folders
+
+
+def _ordered(planes: Iterable[Plane]) -> Planes:
+    """By kind and then microphones, so that a feature's planes lie side by side."""
+    rank = {kind: n for n, kind in enumerate(KINDS)}
+    return tuple(sorted(planes, key=lambda plane: (rank[plane.kind], plane)))
+
+
+def distinct_planes(features: Sequence[str], subsets: Sequence[Subset]) -> Planes:
+    return _ordered({p for name in features for subset in subsets for p in planes_of(name, subset)})
+
+
+@dataclass(frozen=True)
+class Plan:
+    banks: dict[Bank, list[int]]  # each with its missing blocks
+    new: list[Demand]
+
+    @property
+    def bytes(self) -> int:
+        return sum(sum(b.block_bytes(n)) for b, missing in self.banks.items() for n in missing)
+
+    @property
+    def files(self) -> int:
+        """Folders count too, as they do in a quota."""
+        whole = [bank for bank, missing in self.banks.items() if len(missing) == len(bank.blocks)]
+        recordings = len({bank.source.id for bank in whole})
+        blocks = sum(map(len, self.banks.values()))
+        return 2 * blocks + _FILES_PER_BANK * len(whole) + _FILES_PER_RECORDING * recordings
+
+
+def make_plan(
+    root: Path,
+    recipe: Recipe,
+    sources: Iterable[Source],
+    wanted: Planes,
+    snrs: Sequence[str],
+    declared: Declared,
+) -> Plan:
+    """Reuse the banks that the store has, and put the planes that they lack in new ones.
+
+    A bank that also holds unwanted planes is finished only where it has been begun, so that a
+    large command that was abandoned does not burden a small one.
+    """
+    chunk_bytes = shards.ShardForm(1, recipe.settings.width, recipe.dtype).chunk_bytes
+    most = _MAX_STEP_BYTES // chunk_bytes
+
+    @cache
+    def shared(listed: PlaneList) -> int:
+        return len(listed.rows.keys() & wanted)
+
+    @cache
+    def remainder(kept: tuple[PlaneList, ...]) -> list[PlaneList]:
+        rest = tuple(plane for plane in wanted if not any(plane in held.rows for held in kept))
+        return [PlaneList(rest[first : first + most]) for first in range(0, len(rest), most)]
+
+    banks = {}
+    added: dict[PlaneList, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for source in sources:
+        for snr in snrs:
+            kept = tuple(
+                listed
+                for listed in declared.get((source.id, snr), ())
+                if shared(listed) == len(listed.planes)
+                or (shared(listed) and Bank(root, recipe, source, snr, listed).is_started())
+            )
+            for listed in remainder(kept):
+                added[listed][source.id].append(snr)
+            for listed in (*kept, *remainder(kept)):
+                bank = Bank(root, recipe, source, snr, listed)
+                banks[bank] = bank.missing_blocks()
+    return Plan(banks, [demand for item in added.items() for demand in _demands(*item)])
+
+
+def _demands(listed: PlaneList, snrs_by_recording: dict[str, list[str]]) -> list[Demand]:
+    alike = defaultdict(list)
+    for name, snrs in snrs_by_recording.items():
+        alike[tuple(snrs)].append(name)
+    return [Demand(listed.planes, snrs, tuple(names)) for snrs, names in alike.items()]
+
+
+def share(frames: dict[str, int], part: int, parts: int) -> dict[str, set[int]]:
+    """One part's blocks of each recording: a contiguous, equal share of the corpus.
+
+    It depends on the manifest alone, so parts agree on it whatever the store holds when they start.
+    """
+    total, before = sum(frames.values()), 0
+    mine = defaultdict(set)
+    for name, count in frames.items():
+        for block in range(shards.blocks_in(count)):
+            length = len(shards.block_frames(count, block))
+            if (2 * before + length) * parts // (2 * total) == part:
+                mine[name].add(block)
+            before += length
+    return dict(mine)

@@ -1,0 +1,62 @@
+"""What users type to choose features, microphone subsets and SNRs."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from asdl.features.errors import AsdlError
+from asdl.features.planes import Subset
+from asdl.features.registry import FEATURES, feature_name
+from asdl.pipeline.text import plain_number
+
+CLEAN = "clean"
+ALL_SNRS = (CLEAN, "40", "30", "20", "10", "0")
+
+
+def _items(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()] or [""]
+
+
+def parse_features(text: str) -> list[str]:
+    groups = [FEATURES if item.lower() == "all" else [feature_name(item)] for item in _items(text)]
+    return list(dict.fromkeys(name for group in groups for name in group))
+
+
+def snr_name(snr: str | float) -> str:
+    """The one spelling of an SNR: `clean`, or its value in dB."""
+    text = plain_number(str(snr).lower().removesuffix("db"))
+    if text == CLEAN:
+        return CLEAN
+    if not re.fullmatch(r"[-+]?\d+(\.\d*)?", text) or not -60 <= float(text) <= 120:
+        raise AsdlError(f"{snr!r} is not an SNR. Give clean, or a number of dB from -60 to 120.")
+    return f"{float(text) + 0.0:g}"
+
+
+def ordered_snrs(snrs: Iterable[str]) -> list[str]:
+    return sorted(set(snrs), key=lambda snr: -1000 if snr == CLEAN else -float(snr))
+
+
+def parse_snrs(text: str) -> list[str]:
+    groups = [ALL_SNRS if item.lower() == "all" else [snr_name(item)] for item in _items(text)]
+    return ordered_snrs(snr for group in groups for snr in group)
+
+
+def parse_mics(text: str) -> list[str]:
+    """Subset names from, for example, `2..4,8,wide`."""
+    names: list[str] = []
+    for item in _items(text):
+        span = re.fullmatch(r"(\d{1,4})\s*\.\.\s*(\d{1,4})", item)
+        if span and int(span[1]) > int(span[2]):
+            raise AsdlError(f"--mics {item} is empty. Put the smaller count first.")
+        names += map(str, range(int(span[1]), int(span[2]) + 1)) if span else [item]
+    return list(dict.fromkeys(names))
+
+
+def find_subset(name: str | int, named: Mapping[str, Subset], channels: int) -> Subset:
+    """The manifest's subset of that name or count, or else the first that many channels."""
+    text = str(name).strip()
+    if text in named:
+        return named[text]
+    if text.isdecimal() and 1 <= int(text) <= channels:
+        return tuple(range(int(text)))
+    choices = "".join(f", or {other}" for other in named if not other.isdecimal())
+    raise AsdlError(f"There is no microphone subset {text!r}. Give 1 to {channels}{choices}.")

@@ -1,0 +1,53 @@
+"""Write a simulated corpus: its audio, and the folder that appears only once it is whole."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import soundfile
+from numpy.random import Generator
+
+from asdl.features.arrays import Floats
+from asdl.features.errors import AsdlError
+
+MANIFEST = "data_manifest.yaml"
+_FLOOR_DB = -50  # the microphones' own noise, against the recording's mean power
+
+
+def write_audio(path: Path, audio: Floats, rate: int, rng: Generator) -> None:
+    audio += rng.standard_normal(audio.shape, np.float32) * audio.std() * 10 ** (_FLOOR_DB / 20)
+    audio *= 0.5 / max(float(np.abs(audio).max()), 1e-9)
+    form = "RF64" if audio.size * 3 > 2**31 else "WAV"
+    try:
+        soundfile.write(path, audio.T, rate, "PCM_24", format=form)
+    except soundfile.LibsndfileError as error:
+        raise AsdlError(
+            f"{path} could not be written: {error.error_string} Free some space."
+        ) from None
+
+
+def is_made(out: Path, heading: str) -> bool:
+    """Whether `out` holds this very simulation. Anything else there is refused."""
+    if (out / MANIFEST).is_file() and (out / MANIFEST).read_bytes().startswith(heading.encode()):
+        return True
+    if out.is_file() or any(out.glob("*")):
+        raise AsdlError(f"{out} already holds something else. Give --out a new or empty folder.")
+    return False
+
+
+@contextmanager
+def building(out: Path) -> Iterator[Path]:
+    out = out.resolve()
+    out.mkdir(parents=True, exist_ok=True)
+    work = Path(tempfile.mkdtemp(prefix=f".{out.name}.", dir=out.parent))
+    try:
+        for name in ("audio", "labels"):
+            (work / name).mkdir()
+        yield work
+        for name in ("audio", "labels", MANIFEST):
+            shutil.move(work / name, out / name)
+    finally:
+        shutil.rmtree(work)

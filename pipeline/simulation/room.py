@@ -1,0 +1,91 @@
+"""A shoebox room in which sources move.
+
+The direct sound and the six first reflections follow the source sample by sample. Later
+reflections, some 40,000 of them, come from pyroomacoustics at the nearest of a few fixed places.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyroomacoustics as pra
+from scipy import signal
+
+from asdl.features.arrays import Doubles
+
+PATH_STEP_S = 0.005  # a path gives the source's position this often
+_OVERSAMPLING = 4  # makes linear interpolation of a moving delay nearly flat up to Nyquist
+_ARRAY_HEIGHT_M = 1.4
+
+
+@dataclass(frozen=True)
+class Room:
+    """Positions are relative to the array's origin."""
+
+    size_m: Doubles
+    origin_m: Doubles
+    mics: Doubles
+    rate: int
+    speed: float
+    absorption: float
+    order: int
+
+    @classmethod
+    def around(cls, mics: Doubles, reach_m: float, rt60_s: float, rate: int, speed: float) -> Self:
+        """A room that holds sources out to `reach_m`, with walls that give this RT60."""
+        half = max(reach_m, float(np.abs(mics).max()), 2.0)
+        low, high = min(mics[:, 2].min(), 0), max(mics[:, 2].max(), 0)
+        size = np.array([2 * half + 1.7, 2 * half + 1.2, 3.6 + high - low])
+        origin = np.array([half + 0.6, half + 0.75, _ARRAY_HEIGHT_M - low])
+        order = min(60, int(np.ceil(rt60_s * speed / size.min())) + 2)
+        # Sabine's formula misses the decay of an image-source room, so measure and correct it.
+        nepers, probe = 0.161 * size.prod() / (2 * size @ np.roll(size, 1) * rt60_s), mics[:1]
+        for _ in range(4):
+            trial = cls(size, origin, probe, 16000, speed, 1 - np.exp(-nepers), order)
+            response = trial.responses(np.array([0.8, 0.2, 0.05]) * half, order)[0]
+            nepers *= pra.experimental.measure_rt60(response, 16000, decay_db=30) / rt60_s
+        return cls(size, origin, mics, rate, speed, float(1 - np.exp(-nepers)), order)
+
+    def responses(self, source: Doubles, order: int) -> Doubles:
+        """pyroomacoustics' impulse responses (mic, sample), without its filter's delay."""
+        walls = pra.Material(self.absorption)
+        room = pra.ShoeBox(self.size_m, fs=self.rate, materials=walls, max_order=order)
+        room.set_sound_speed(self.speed)
+        room.add_source(self.origin_m + source)
+        room.add_microphone_array((self.origin_m + self.mics).T)
+        room.compute_rir()
+        length = max(len(rir[0]) for rir in room.rir)
+        padded = np.array([np.pad(rir[0], (0, length - len(rir[0]))) for rir in room.rir])
+        return padded[:, pra.constants.get("frac_delay_length") // 2 :]
+
+    def late_responses(self, source: Doubles) -> Doubles:
+        late, early = self.responses(source, self.order), self.responses(source, 1)
+        late[:, : early.shape[1]] -= early
+        return late
+
+    def images(self, path: Doubles) -> list[tuple[Doubles, float]]:
+        """The path and its mirror in each wall, with their gains."""
+        found = [(path, 1.0)]
+        for axis in range(3):
+            for wall in (-self.origin_m[axis], self.size_m[axis] - self.origin_m[axis]):
+                mirrored = path.copy()
+                mirrored[:, axis] = 2 * wall - path[:, axis]
+                found.append((mirrored, float(np.sqrt(1 - self.absorption))))
+        return found
+
+    def render(self, dry: Doubles, path: Doubles, late: Doubles) -> Doubles:
+        """What the microphones hear of a source on a path (step, xyz): (mic, sample)."""
+        wet = signal.fftconvolve(dry[None].astype(np.float32), late.astype(np.float32), axes=1)
+        fine = np.pad(signal.resample_poly(dry, _OVERSAMPLING, 1), 1)
+        slope = np.diff(fine, append=0)
+        now = np.arange(
+            min(wet.shape[1], len(dry) + 3 * self.size_m.max() * self.rate // self.speed)
+        )
+        steps = np.arange(len(path)) * PATH_STEP_S * self.rate
+        for image, gain in self.images(path):
+            for mic, out in zip(self.mics, wet, strict=True):
+                distance = np.interp(now, steps, np.linalg.norm(image - mic, axis=1))
+                sent = (now - distance * (self.rate / self.speed)) * _OVERSAMPLING + 1
+                whole = sent.clip(0, len(fine) - 1, out=sent).astype(np.int64)
+                out[: len(now)] += (fine[whole] + slope[whole] * (sent - whole)) * gain / distance
+        return np.asarray(wet)

@@ -1,0 +1,129 @@
+"""A bank: some planes of one recording at one SNR, with their sums for normalising.
+
+Its folder is named after the recipe, the audio and the planes, so results of different inputs
+cannot share one. A block is complete once its shard and its sums are both in place.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from asdl.features.arrays import Doubles
+from asdl.features.planes import Plane
+from asdl.pipeline.selection import CLEAN
+from asdl.pipeline.store import nodes, shards
+from asdl.pipeline.store.records import Planes, Recipe, Request, Source, recording_folder
+
+DAMAGED = ".damaged"  # `asdl verify` leaves this beside a shard, and extraction redoes the shard
+
+
+class PlaneList:
+    """A bank's planes. Thousands of banks share one list, and what is derived from it."""
+
+    def __init__(self, planes: Planes) -> None:
+        self.planes = planes
+        self.names = [plane.name for plane in planes]
+        self.rows: dict[Plane, int] = {plane: row for row, plane in enumerate(planes)}
+        self.digest = nodes.digest(self.names)
+
+
+Declared = dict[tuple[str, str], list[PlaneList]]  # by recording and SNR
+
+
+def declared_banks(requests: Iterable[Request]) -> Declared:
+    declared: Declared = defaultdict(list)
+    known: dict[Planes, PlaneList] = {}
+    for demand in (demand for request in requests for demand in request.demands):
+        planes = known.setdefault(demand.planes, PlaneList(demand.planes))
+        for cell in ((name, snr) for name in demand.recordings for snr in demand.snrs):
+            if planes not in declared[cell]:
+                declared[cell].append(planes)
+    return dict(declared)
+
+
+@dataclass(frozen=True)
+class Bank:
+    root: Path
+    recipe: Recipe
+    source: Source
+    snr: str
+    planes: PlaneList
+
+    @cached_property
+    def folder(self) -> Path:
+        name = nodes.digest([self.recipe.digest, self.source.digest, self.planes.digest])[:12]
+        level = CLEAN if self.snr == CLEAN else f"{self.snr}dB"
+        return recording_folder(self.root, self.source.id) / f"{level}-{name}"
+
+    @cached_property
+    def frames(self) -> int:
+        return self.recipe.settings.frames(self.source.samples)
+
+    @property
+    def blocks(self) -> range:
+        return range(shards.blocks_in(self.frames))
+
+    @cached_property
+    def form(self) -> shards.ShardForm:
+        width = self.recipe.settings.width
+        return shards.ShardForm(len(self.planes.names), width, self.recipe.dtype)
+
+    def shard_path(self, block: int) -> Path:
+        return self.folder / "planes" / f"c.0.{block}.0"
+
+    def sums_path(self, block: int) -> Path:
+        return self.folder / "sums" / f"c.{block}.0.0.0"
+
+    def mark_path(self, block: int) -> Path:
+        return self.shard_path(block).with_name(self.shard_path(block).name + DAMAGED)
+
+    def block_bytes(self, block: int) -> tuple[int, int]:
+        """The sizes of the shard and of its sums."""
+        frames = len(shards.block_frames(self.frames, block))
+        return self.form.file_bytes(frames), self.form.planes * 2 * self.form.width * 8 + 4
+
+    def files(self) -> nodes.Files:
+        count, width = self.form.planes, self.form.width
+        planes = nodes.array(
+            self.folder / "planes",
+            self.recipe.dtype,
+            {"plane": count, "time": self.frames, "bin": width},
+            (count, shards.BLOCK_FRAMES, width),
+            {"planes": self.planes.names, "snr": self.snr},
+            self.form.codecs(),
+        )
+        shape = {"block": len(self.blocks), "plane": count, "power": 2, "bin": width}
+        sums = nodes.array(self.folder / "sums", "float64", shape, (1, count, 2, width), {})
+        return nodes.group(self.folder) | planes | sums
+
+    def is_done(self, block: int) -> bool:
+        """By file sizes alone; reading checks the contents."""
+        with suppress(FileNotFoundError):
+            sizes = self.shard_path(block).stat().st_size, self.sums_path(block).stat().st_size
+            return sizes == self.block_bytes(block) and not self.mark_path(block).exists()
+        return False
+
+    def missing_blocks(self) -> list[int]:
+        if not self.folder.is_dir():
+            return list(self.blocks)
+        return [block for block in self.blocks if not self.is_done(block)]
+
+    def is_started(self) -> bool:
+        return any(self.folder.glob("*/c.*.0"))
+
+    def open_shard(self, block: int) -> AbstractContextManager[shards.ShardReader]:
+        frames = len(shards.block_frames(self.frames, block))
+        return shards.open_shard(self.shard_path(block), self.form, frames)
+
+    def read_sums(self, block: int) -> Doubles:
+        """Sums of values and of squares over a block's frames: (plane, 2, bin)."""
+        path = self.sums_path(block)
+        content = nodes.read_file(path)
+        if len(content) != self.block_bytes(block)[1]:
+            raise nodes.damaged(path, "has the wrong size")
+        return np.frombuffer(nodes.without_crc(content, path)).reshape(self.form.planes, 2, -1)

@@ -1,0 +1,22 @@
+"""The parts of a store that follow from its recipe alone: geometry, beam weights, plain groups."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from asdl.features import beams
+from asdl.pipeline.store import nodes
+from asdl.pipeline.store.records import Planes, Recipe
+
+
+def constant_files(root: Path, recipe: Recipe, banks: Iterable[Planes]) -> nodes.Files:
+    settings = recipe.settings
+    files = nodes.small_array(root / "mics", settings.positions, ("mic", "axis"), {"unit": "m"})
+    for name in ("recordings", "requests", "beams"):
+        files |= nodes.group(root / name)
+    for subset, looks in {look for planes in banks for look in beams.looks(planes)}:
+        about = {"channels": [mic + 1 for mic in subset], "azimuths_deg": looks}
+        folder = root / "beams" / f"{len(subset)}mics-{nodes.digest(about)[:8]}"
+        weights = beams.weights(settings, subset, looks)
+        files |= nodes.group(folder)
+        files |= nodes.small_array(folder / "weights", weights, ("beam", "bin", "mic"), about)
+    return files

@@ -1,0 +1,208 @@
+"""Read features, labels and statistics from a store. Missing or damaged data is an error."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import combinations, groupby
+from pathlib import Path
+
+import numpy as np
+
+from asdl.features.arrays import Floats, Ints
+from asdl.features.errors import AsdlError
+from asdl.features.kernels.halves import unpack
+from asdl.features.planes import Plane, Subset
+from asdl.features.registry import FEATURES, KINDS, planes_of
+from asdl.pipeline.labels import FIELDS
+from asdl.pipeline.selection import CLEAN, find_subset, ordered_snrs, snr_name
+from asdl.pipeline.store import nodes, records, shards
+from asdl.pipeline.store.banks import Bank, PlaneList, declared_banks
+from asdl.pipeline.store.records import Catalog, Entry, Request, Source
+from asdl.pipeline.store.scaling import Scaler, fit_scaler
+
+
+@dataclass(frozen=True)
+class Stack:
+    """One feature set of one recording at one SNR, located but not yet read."""
+
+    runs: list[tuple[Bank, Ints, slice]]  # a bank, rows of it, and the channels that they fill
+    channels: int
+    frames: int
+    width: int
+
+    def read(self, first: int, out: Floats, scaler: Scaler | None = None, pool: int = 1) -> None:
+        """Fill out (channel, time, bin) from frame `first`. Past the end, it is filled with 0.
+
+        Each frame of `out` is the mean of `pool` stored ones.
+        """
+        if out.shape[::2] != (self.channels, self.width) or not out[0].flags.c_contiguous:
+            raise ValueError(f"out must be contiguous and ({self.channels}, time, {self.width})")
+        scaler = scaler or Scaler.identity(self.channels, self.width)
+        if first < 0 or scaler.mean.shape != out.shape[::2]:
+            raise ValueError("first must be 0 or more, and the scaler one of this feature set")
+        if first % pool or self.frames % pool or shards.CHUNK_FRAMES % pool:
+            raise ValueError("pool must divide first and the frames of a label frame")
+        stop = min(first + out.shape[1] * pool, self.frames)
+        out[:, max(stop - first, 0) // pool :] = 0
+        for bank, rows, channels in self.runs:
+            chunks, size = bank.form.chunks(len(rows)), bank.form.value_bytes
+            mean, gain = scaler.mean[channels], scaler.gain[channels]
+            at = first
+            while at < stop:
+                block = at // shards.BLOCK_FRAMES
+                with bank.open_shard(block) as shard:
+                    while at < min(stop, (block + 1) * shards.BLOCK_FRAMES):
+                        step, skip = divmod(at % shards.BLOCK_FRAMES, shards.CHUNK_FRAMES)
+                        end = min(stop, at - skip + shards.CHUNK_FRAMES)
+                        shard.read(step, rows, chunks)
+                        part = out[channels, (at - first) // pool : (end - first) // pool]
+                        unpack(chunks, skip, size, pool, mean, gain, part)
+                        at = end
+
+
+class Store:
+    """An open store. It holds no file handles, so it can be pickled and forked."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.recipe = records.read_recipe(root)
+        self.catalog = Catalog.read(root)
+        if self.catalog.recipe != self.recipe:
+            raise nodes.damaged(root / "catalog", "was made with other settings")
+        self.settings = self.recipe.settings
+        self.requests = [
+            Request.read(f, self.recipe) for f in records.subfolders(root / "requests")
+        ]
+        self._declared = {
+            cell: planes
+            for cell, planes in declared_banks(self.requests).items()
+            if cell[0] in self.catalog.entries
+        }
+
+    @property
+    def recordings(self) -> list[Entry]:
+        return list(self.catalog.entries.values())
+
+    @property
+    def snrs(self) -> list[str]:
+        return ordered_snrs(snr for _, snr in self._declared)
+
+    def subset(self, mics: int | str | None) -> Subset:
+        """Channels, from 0, of a subset given by count or name. None is the whole array."""
+        count = len(self.settings.mics)
+        return find_subset(count if mics is None else mics, self.catalog.subsets, count)
+
+    def holdings(self, snr: str) -> dict[str, list[str]]:
+        """For each feature, the subsets that every recording has been asked to hold at an SNR."""
+        cells = {tuple(self._declared.get((name, snr), ())) for name in self.catalog.entries}
+        common = set.intersection(*({p for bank in cell for p in bank.planes} for cell in cells))
+        counts = map(str, range(1, len(self.settings.mics) + 1))
+        held = defaultdict(list)
+        for name in dict.fromkeys([*counts, *self.catalog.subsets]):
+            subset = self.subset(name)
+            for feature, found in FEATURES.items():
+                if len(subset) >= found.min_mics and common.issuperset(found.planes(subset)):
+                    held[feature].append(name)
+        return {feature: held[feature] for feature in FEATURES if feature in held}
+
+    def read(
+        self,
+        recording: str,
+        *,
+        feature: str,
+        mics: int | str | None = None,
+        snr: str | float = CLEAN,
+    ) -> Floats:
+        """A whole recording's features: float32 (channels, time, bins), not normalised."""
+        stack = self.stack(recording, feature=feature, mics=mics, snr=snr)
+        out = np.empty((stack.channels, stack.frames, stack.width), np.float32)
+        stack.read(0, out)
+        return out
+
+    def stack(
+        self,
+        recording: str,
+        *,
+        feature: str,
+        mics: int | str | None = None,
+        snr: str | float = CLEAN,
+    ) -> Stack:
+        """Locate features, to read stretches of them later."""
+        self._entry(recording)
+        snr, subset = snr_name(snr), self.subset(mics)
+        planes = planes_of(feature, subset)
+        lists = self._declared.get((recording, snr), [])
+        if not all(any(plane in listed.rows for listed in lists) for plane in planes):
+            name = len(subset) if mics is None else mics
+            raise AsdlError(
+                f"{self.root} lacks {feature} for microphones {name} at SNR {snr} (recording "
+                f"{recording!r}). Add it: asdl-extract --features {feature} --mics {name} "
+                f"--snr {snr} --store {self.root}"
+            )
+        banks = self.banks(recording, snr)
+        if any(a.planes.rows.keys() & b.planes.rows for a, b in combinations(banks, 2)):
+            banks.sort(key=lambda bank: len(bank.missing_blocks()))  # one may have been abandoned
+        runs, done = [], 0
+        for bank, run in groupby(planes, lambda p: next(b for b in banks if p in b.planes.rows)):
+            rows = np.array([bank.planes.rows[plane] for plane in run])
+            runs.append((bank, rows, slice(done, done + len(rows))))
+            done += len(rows)
+        for bank in {bank for bank, _, _ in runs}:
+            for path, content in bank.files().items():
+                nodes.check_file(path, content)
+        return Stack(runs, len(planes), banks[0].frames, self.settings.width)
+
+    def banks(self, recording: str, snr: str) -> list[Bank]:
+        source = Source.read(self.root, recording)
+        if (source.id, source.samples) != (recording, self._entry(recording).samples):
+            raise nodes.damaged(records.recording_folder(self.root, recording), "is out of date")
+        lists: list[PlaneList] = self._declared.get((recording, snr), [])
+        return [Bank(self.root, self.recipe, source, snr, planes) for planes in lists]
+
+    def audio_digest(self, recording: str) -> str:
+        return Source.read(self.root, self._entry(recording).id).digest
+
+    def labels(self, recording: str) -> Floats | None:
+        """The array that `asdl.pipeline.labels` describes, or None for an unlabelled recording."""
+        entry = self._entry(recording)
+        if entry.labels is None:
+            return None
+        path = records.recording_folder(self.root, recording) / "labels" / "c.0.0.0"
+        content = nodes.without_crc(nodes.read_file(path), path)
+        if nodes.digest(content) != entry.labels:
+            raise nodes.damaged(path, "is out of date")
+        frames = self.settings.label_frames(entry.samples)
+        labels = np.frombuffer(content, np.float32).reshape(frames, -1, len(FIELDS))
+        for part, expected in records.label_files(self.root, recording, labels).items():
+            nodes.check_file(part, expected)
+        return labels.copy()
+
+    def scaler(self, stacks: Iterable[Stack], planes: Sequence[Plane]) -> Scaler:
+        """Normalisation by the statistics of these stacks alone."""
+        sums, frames = np.zeros((len(planes), 2, self.settings.width)), 0
+        for stack in stacks:
+            frames += stack.frames
+            for bank, rows, channels in stack.runs:
+                for block in bank.blocks:
+                    sums[channels] += bank.read_sums(block)[rows]
+        return fit_scaler(sums / frames, [KINDS[plane.kind].scaling for plane in planes])
+
+    def _entry(self, recording: str) -> Entry:
+        if recording not in self.catalog.entries:
+            some = ", ".join(map(repr, list(self.catalog.entries)[:5]))
+            raise AsdlError(f"{self.root} has no recording {recording!r}. Its ids begin {some}.")
+        return self.catalog.entries[recording]
+
+
+def existing_root(path: str | os.PathLike[str]) -> Path:
+    root = Path(path).absolute()
+    records.check_format(root)
+    if not records.is_store(root):
+        raise AsdlError(f"There is no asdl store at {path}. Make one with asdl-extract.")
+    return root
+
+
+def open_store(path: str | os.PathLike[str]) -> Store:
+    """Open a store for reading."""
+    return Store(existing_root(path))

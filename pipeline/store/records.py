@@ -1,0 +1,196 @@
+"""What a store says about itself: its recipe, its recordings and the planes asked of it."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from asdl.features.arrays import Floats
+from asdl.features.errors import AsdlError, DamagedError
+from asdl.features.planes import Plane, Subset
+from asdl.features.settings import Settings
+from asdl.pipeline.labels import FIELDS
+from asdl.pipeline.manifest import Views
+from asdl.pipeline.store import nodes
+
+FORMAT = 1
+Planes = tuple[Plane, ...]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that the planes depend on, apart from the audio. A store has exactly one."""
+
+    settings: Settings
+    dtype: str = "float16"
+    seed: int = 0
+    noise: str = "independent"
+
+    def to_plain(self) -> dict[str, Any]:
+        own = {"dtype": self.dtype, "seed": self.seed, "noise": self.noise}
+        return self.settings.to_plain() | own
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> Self:
+        rest = dict(plain)
+        own = {name: rest.pop(name) for name in ("dtype", "seed", "noise")}
+        return cls(Settings.from_plain(rest), **own)
+
+    @cached_property
+    def digest(self) -> str:
+        return nodes.digest(self.to_plain())
+
+    def files(self, root: Path) -> nodes.Files:
+        return nodes.group(root, {"format": FORMAT, "recipe": self.to_plain()})
+
+
+def differences(old: dict[str, Any], new: dict[str, Any]) -> str:
+    """In words, how two plain records differ."""
+    return "; ".join(
+        f"{name} differ"
+        if len(str(old.get(name))) > 40
+        else f"{name} was {old.get(name)}, now {value}"
+        for name, value in new.items()
+        if old.get(name) != value
+    )
+
+
+def is_store(root: Path) -> bool:
+    """Whether the folder is one of ours, even with its root metadata damaged."""
+    for folder in (root, root / "catalog"):
+        try:
+            return bool(nodes.read_record(folder))
+        except DamagedError:
+            continue
+    return all((root / name).is_dir() for name in ("catalog", "requests", "recordings"))
+
+
+def check_format(root: Path) -> None:
+    try:
+        found = nodes.read_document(root / nodes.DOCUMENT)["attributes"]["asdl"]["format"]
+    except (DamagedError, LookupError, TypeError):
+        return
+    if isinstance(found, int) and found > FORMAT:
+        raise AsdlError(
+            f"{root} is a store of format {found}; this asdl reads up to {FORMAT}. Upgrade asdl."
+        )
+
+
+def read_recipe(folder: Path) -> Recipe:
+    """From the root, or from the catalog's spare copy."""
+    return Recipe.from_plain(nodes.read_record(folder)["recipe"])
+
+
+def recording_folder(root: Path, name: str) -> Path:
+    """A plain id is its own folder name. Any other gets a safe, distinct one."""
+    slug = re.sub(r"[^a-z0-9_-]", "_", name.lower())[:48].lstrip("_")
+    return root / "recordings" / (name if slug == name else f"{slug or 'id'}.{nodes.digest(name)}")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A recording, as the manifest last described it."""
+
+    id: str
+    samples: int
+    split: str
+    group: str
+    labels: str | None  # their digest
+
+
+@dataclass(frozen=True)
+class Catalog:
+    recipe: Recipe
+    entries: dict[str, Entry]
+    subsets: dict[str, Subset]
+    views: Views
+    band_measured: bool
+
+    def files(self, root: Path) -> nodes.Files:
+        record = {
+            "recipe": self.recipe.to_plain(),
+            "band_measured": self.band_measured,
+            "subsets": {name: [mic + 1 for mic in mics] for name, mics in self.subsets.items()},
+            "views": self.views.model_dump(),
+            "recordings": [vars(entry) for entry in self.entries.values()],
+        }
+        return nodes.group(root / "catalog", record)
+
+    @classmethod
+    def read(cls, root: Path) -> Self:
+        record = nodes.read_record(root / "catalog")
+        return cls(
+            Recipe.from_plain(record["recipe"]),
+            {entry["id"]: Entry(**entry) for entry in record["recordings"]},
+            {name: tuple(mic - 1 for mic in mics) for name, mics in record["subsets"].items()},
+            Views.model_validate(record["views"]),
+            record["band_measured"],
+        )
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a pass over a recording's audio found."""
+
+    id: str
+    samples: int
+    digest: str  # of the decoded samples, so it survives copying and lossless conversion
+    stamp: str  # while the files keep it, the pass need not be repeated
+    power: float
+    noise_power: float | None  # of this recording's draw; measured once an SNR needs it
+
+    def files(self, root: Path) -> nodes.Files:
+        return nodes.group(recording_folder(root, self.id), asdict(self))
+
+    @classmethod
+    def read(cls, root: Path, name: str) -> Self:
+        return cls(**nodes.read_record(recording_folder(root, name)))
+
+
+def label_files(root: Path, name: str, labels: Floats) -> nodes.Files:
+    folder = recording_folder(root, name) / "labels"
+    return nodes.small_array(folder, labels, ("frame", "view", "field"), {"fields": FIELDS})
+
+
+@dataclass(frozen=True)
+class Demand:
+    """These planes are to exist, as one bank, for each of these recordings and SNRs."""
+
+    planes: Planes
+    snrs: tuple[str, ...]
+    recordings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Request:
+    """The banks that one command added. Written before the work, and never changed."""
+
+    command: str
+    versions: dict[str, str]
+    demands: list[Demand]
+
+    def files(self, root: Path, recipe: Recipe) -> nodes.Files:
+        demands = [
+            {"planes": [p.name for p in d.planes], "snrs": d.snrs, "recordings": d.recordings}
+            for d in self.demands
+        ]
+        record = {"recipe": recipe.digest, "command": self.command, "versions": self.versions}
+        folder = root / "requests" / nodes.digest(demands)
+        return nodes.group(folder, record | {"demands": demands})
+
+    @classmethod
+    def read(cls, folder: Path, recipe: Recipe | None) -> Self:
+        record = nodes.read_record(folder)
+        if recipe is None or record["recipe"] != recipe.digest:
+            raise nodes.damaged(folder, "was made with other settings")
+        demands = [
+            Demand(tuple(map(Plane.from_name, d["planes"])), (*d["snrs"],), (*d["recordings"],))
+            for d in record["demands"]
+        ]
+        return cls(record["command"], record["versions"], demands)
+
+
+def subfolders(folder: Path) -> Iterator[Path]:
+    return (path for path in sorted(folder.glob("*")) if path.is_dir())

@@ -1,0 +1,130 @@
+"""Shards in Zarr's `sharding_indexed` format: chunks with CRC-32C, then an index of them.
+
+A chunk is one plane for 160 frames, so a reader pays only for the planes that it wants. A shard is
+every plane of a bank for one block. Its chunks lie in order of time and then plane, so it can be
+written as it is computed, and neighbouring planes are read in one call.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from asdl.features.arrays import Bytes, Ints
+from asdl.pipeline.store import nodes
+
+CHUNK_FRAMES = 160
+STEPS = 24  # chunks along time in a shard
+BLOCK_FRAMES = STEPS * CHUNK_FRAMES
+_ABSENT = 2**64 - 1
+
+
+def blocks_in(frames: int) -> int:
+    return -(-frames // BLOCK_FRAMES)
+
+
+def block_frames(frames: int, block: int) -> range:
+    return range(block * BLOCK_FRAMES, min(frames, (block + 1) * BLOCK_FRAMES))
+
+
+@dataclass(frozen=True)
+class ShardForm:
+    planes: int
+    width: int
+    dtype: str
+
+    @cached_property
+    def value_bytes(self) -> int:
+        return np.dtype(self.dtype).itemsize
+
+    @property
+    def chunk_bytes(self) -> int:
+        return CHUNK_FRAMES * self.width * self.value_bytes + 4
+
+    @property
+    def index_bytes(self) -> int:
+        return self.planes * STEPS * 16 + 4
+
+    def file_bytes(self, frames: int) -> int:
+        return -(-frames // CHUNK_FRAMES) * self.planes * self.chunk_bytes + self.index_bytes
+
+    def codecs(self) -> list[Any]:
+        configuration = {
+            "chunk_shape": [1, CHUNK_FRAMES, self.width],
+            "codecs": nodes.CHECKED_BYTES,
+            "index_codecs": nodes.CHECKED_BYTES,
+            "index_location": "end",
+        }
+        return [{"name": "sharding_indexed", "configuration": configuration}]
+
+    def chunks(self, count: int) -> Bytes:
+        """Memory for chunks, each with room for its checksum."""
+        return np.empty((count, self.chunk_bytes), np.uint8)
+
+
+def _checksums(chunks: Bytes) -> list[int]:
+    return [nodes.crc(chunk) for chunk in chunks[:, :-4]]
+
+
+def append_chunks(file: BinaryIO, chunks: Bytes) -> None:
+    """Add one step's chunks, one a plane."""
+    chunks[:, -4:].view("<u4")[:, 0] = _checksums(chunks)
+    start = file.tell()
+    file.write(chunks.data)
+    if hasattr(os, "posix_fadvise"):  # starts the disk now, so that it works while we compute
+        os.posix_fadvise(file.fileno(), start, chunks.nbytes, os.POSIX_FADV_DONTNEED)
+
+
+def append_index(file: BinaryIO, form: ShardForm) -> None:
+    steps = file.tell() // (form.planes * form.chunk_bytes)
+    index = np.full((form.planes, STEPS, 2), _ABSENT, "<u8")
+    index[:, :steps, 0] = np.arange(steps * form.planes).reshape(steps, -1).T * form.chunk_bytes
+    index[:, :steps, 1] = form.chunk_bytes
+    file.write(nodes.with_crc(index.tobytes()))
+
+
+@dataclass(frozen=True)
+class ShardReader:
+    path: Path
+    file: Any
+    index: NDArray[np.uint64]
+
+    def read(self, step: int, rows: Ints, chunks: Bytes) -> None:
+        """Fill `chunks` with some planes' chunks at one step, or raise DamagedError."""
+        size = chunks.shape[1]
+        offsets, sizes = self.index[rows, step].T.tolist()
+        if set(sizes) != {size}:
+            raise nodes.damaged(self.path, "lacks a chunk")
+        first = 0
+        for stop in range(1, len(rows) + 1):
+            if stop == len(rows) or offsets[stop] != offsets[stop - 1] + size:
+                self.file.seek(offsets[first])
+                if self.file.readinto(chunks[first:stop]) != (stop - first) * size:
+                    raise nodes.damaged(self.path, "is truncated")
+                first = stop
+        if _checksums(chunks) != chunks[:, -4:].view("<u4")[:, 0].tolist():
+            raise nodes.damaged(self.path, "fails its checksum")
+
+
+@contextmanager
+def open_shard(path: Path, form: ShardForm, frames: int) -> Iterator[ShardReader]:
+    """Open a shard that should hold `frames` frames."""
+    try:
+        file = path.open("rb", buffering=0)
+    except FileNotFoundError:
+        raise nodes.damaged(
+            path, "is missing: extraction has not finished, or it was lost"
+        ) from None
+    with file:
+        size, expected = file.seek(0, os.SEEK_END), form.file_bytes(frames)
+        if size != expected:
+            raise nodes.damaged(path, f"has {size} bytes and should have {expected}")
+        file.seek(size - form.index_bytes)
+        index = np.frombuffer(nodes.without_crc(file.read(form.index_bytes), path), "<u8")
+        yield ShardReader(path, file, index.reshape(form.planes, STEPS, 2))
