@@ -2,7 +2,8 @@
 
 It departs from the paper's where that pays on little data: bins are flattened rather than
 averaged, since direction lies in *where* a pattern is; and the position is linear, so that a
-view's bias is exactly that camera's offset.
+view's bias is exactly that camera's offset. The first channel, always a spectrum, also has a path
+of its own: mixed with fifteen spatial channels, it gave three times the detection error.
 """
 
 import torch
@@ -30,6 +31,12 @@ class SmallCrnn(Network):
         self.flat = nn.Sequential(
             nn.Linear(8 * shape.width, 128, bias=False), nn.BatchNorm1d(128), nn.ReLU(inplace=True)
         )
+        self.spectrum = nn.Sequential(
+            nn.Conv1d(shape.width, 64, 6, stride=2, padding=2, bias=False),
+            nn.BatchNorm1d(64),
+            nn.ReLU(inplace=True),
+            nn.Conv1d(64, 128, 5, padding=2),
+        )
         self.recurrent = nn.GRU(128, 64, batch_first=True, bidirectional=True)
         self.dense = nn.Linear(128, 32)
         self.head = ViewHead(32, shape)
@@ -40,6 +47,7 @@ class SmallCrnn(Network):
             maps = self.blocks(features.contiguous(memory_format=torch.channels_last))
         frames = maps.float().permute(0, 2, 3, 1).flatten(2)
         sequence = self.flat(frames.flatten(0, 1)).unflatten(0, frames.shape[:2])
+        sequence = sequence + self.spectrum(features[:, 0].mT).mT
         out = self.head(self.dense(sequence + self.recurrent(sequence)[0]).relu())
         place = out[..., :-1]
         return 0.5 + place / 4 if place.shape[-1] == 1 else place, out[..., -1]

@@ -42,26 +42,26 @@ class Room:
         nepers, probe = 0.161 * size.prod() / (2 * size @ np.roll(size, 1) * rt60_s), mics[:1]
         for _ in range(4):
             trial = cls(size, origin, probe, 16000, speed, 1 - np.exp(-nepers), order)
-            response = trial.responses(np.array([0.8, 0.2, 0.05]) * half, order)[0]
+            response = trial.responses(np.array([0.8, 0.2, 0.05]) * half)[0]
             nepers *= pra.experimental.measure_rt60(response, 16000, decay_db=30) / rt60_s
         return cls(size, origin, mics, rate, speed, float(1 - np.exp(-nepers)), order)
 
-    def responses(self, source: Doubles, order: int) -> Doubles:
+    def responses(self, source: Doubles, lowest_order: int = 0) -> Doubles:
         """pyroomacoustics' impulse responses (mic, sample), without its filter's delay."""
         walls = pra.Material(self.absorption)
-        room = pra.ShoeBox(self.size_m, fs=self.rate, materials=walls, max_order=order)
+        room = pra.ShoeBox(self.size_m, fs=self.rate, materials=walls, max_order=self.order)
         room.set_sound_speed(self.speed)
         room.add_source(self.origin_m + source)
         room.add_microphone_array((self.origin_m + self.mics).T)
+        room.image_source_model()
+        room.sources[0].damping[:, room.sources[0].orders < lowest_order] = 0
         room.compute_rir()
         length = max(len(rir[0]) for rir in room.rir)
         padded = np.array([np.pad(rir[0], (0, length - len(rir[0]))) for rir in room.rir])
         return padded[:, pra.constants.get("frac_delay_length") // 2 :]
 
     def late_responses(self, source: Doubles) -> Doubles:
-        late, early = self.responses(source, self.order), self.responses(source, 1)
-        late[:, : early.shape[1]] -= early
-        return late
+        return self.responses(source, lowest_order=2)
 
     def images(self, path: Doubles) -> list[tuple[Doubles, float]]:
         """The path and its mirror in each wall, with their gains."""

@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+
+from asdl.features import AsdlError
+from asdl.models.scoring import Image, Outcome, score
+
+IMAGE = Image(100, 1000)  # a position of 0.01 is 1° and 10 px
+NAN = np.nan
+
+
+def outcome(rows, image=IMAGE):
+    """Rows of predicted position, confidence, true position, activity."""
+    table = np.array(rows, float)
+    return Outcome.of("group", table[:, :2], table[:, 2:], image)
+
+
+def test_a_case_worked_by_hand():
+    rows = [
+        [0.51, 0.9, 0.5, 1],  # true
+        [0.55, 0.8, 0.5, 1],  # detected, 5° out
+        [0.50, 0.7, NAN, 0],  # false alarm
+        [0.50, 0.3, 0.5, 1],  # true at a low threshold
+        [0.50, 0.1, NAN, 0],
+        [0.50, 0.2, NAN, 1],  # unknown place: counts for detection only
+        [0.50, 0.9, NAN, NAN],  # unlabelled
+    ]
+    found = score([outcome(rows)], 2, IMAGE)
+    assert found["f1"] == pytest.approx(2 * 2 / (4 + 3))
+    assert found["f1_at_half"] == pytest.approx(2 * 1 / (3 + 3))
+    assert found["ap"] == pytest.approx(1 / 3 * 1 + 1 / 3 * 0.5)
+    assert found["det_err"] == pytest.approx(3 / 6)
+    assert (found["distance_deg"], found["distance_px"]) == pytest.approx((3, 30))
+    assert found["det_err_se"] is None
+
+
+def test_recordings_are_averaged_not_pooled():
+    found = score([outcome([[0.51, 1, 0.5, 1]] * 9), outcome([[0.53, 1, 0.5, 1]])], 2, IMAGE)
+    assert (found["distance_deg"], found["distance_deg_se"]) == pytest.approx((2, 1))
+    assert found["f1"] == pytest.approx(0.9)
+
+
+def test_undefined_is_none():
+    assert score([outcome([[0.5, 0.1, 0.5, 1]])], 2, IMAGE)["distance_deg"] is None
+    assert score([outcome([[0.5, 0.1, NAN, 0]])], 2, IMAGE)["f1"] is None
+
+
+def test_errors_wrap_round_the_circle():
+    circle = Image(360)
+    found = score([outcome([[0.999, 1, 0.001, 1]], circle)], 2, circle)
+    assert (found["f1"], found["distance_deg"]) == pytest.approx((1, 0.72))
+
+
+def test_tolerances():
+    assert [IMAGE.tolerance_deg(text) for text in ("2", "2,5°", "89 PX")] == pytest.approx(
+        [2, 2.5, 8.9]
+    )
+    with pytest.raises(AsdlError, match="no image width"):
+        Image(55).tolerance_deg("89px")

@@ -1,0 +1,165 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from corpora import edit, extract, make_corpus, refused, run, tree
+
+from asdl.models.checkpoint import Checkpoint
+from asdl.models.inference import predict
+from asdl.models.loader import Clips, load
+from asdl.models.network import Shape, ViewHead
+from asdl.models.paper import PAPER, PaperCrnn
+from asdl.models.training import group_folds
+from asdl.pipeline import open_store
+
+
+@pytest.fixture(scope="module")
+def cached(tmp_path_factory):
+    """A store whose corpus has gone."""
+    folder = tmp_path_factory.mktemp("training")
+    manifest = make_corpus(folder / "c", ["train"] * 8 + ["val", "test", "test"], 6)
+    edit(manifest, lambda m: [r.update(group="pair") for r in m["recordings"][:2]])
+    extract(
+        manifest, folder / "s.zarr", "--snr", "clean,10", features="gcc-ref,salsa-ipd,salsa-lite"
+    )
+    shutil.rmtree(folder / "c")
+    return folder / "s.zarr"
+
+
+@pytest.fixture(scope="module")
+def trained(cached):
+    out = cached.parent / "run"
+    return out, run("train", "--store", cached, "--out", out, "--device", "cpu").output
+
+
+def test_the_papers_network_has_its_parameter_count():
+    network = PaperCrnn(Shape(16, 64, 11, False))
+    assert sum(p.numel() for p in network.parameters()) == 7_076_728
+    assert [PAPER.rate_factor(e, 50) for e in (0, 29.9, 30, 31.5)] == pytest.approx(
+        [1, 1, 0.9, 0.81]
+    )
+
+
+def test_the_papers_network_overfits_a_clip():
+    torch.manual_seed(0)
+    network, x = PaperCrnn(Shape(2, 64, 1, False)), torch.randn(1, 2, 64, 64)
+    wanted = torch.tensor([[0.2, 1], [np.nan, 0], [0.8, 1], [np.nan, 1]]).reshape(1, 4, 1, 2)
+    optimiser = torch.optim.Adam(network.parameters(), 3e-4)
+    for _ in range(40):
+        optimiser.zero_grad()
+        network.loss(x, wanted).backward()
+        optimiser.step()
+    assert (network(x) - wanted).nan_to_num().abs().max() < 0.08
+
+
+def test_the_papers_loss_is_equation_2():
+    network, x = PaperCrnn(Shape(2, 64, 1, False)), torch.randn(1, 2, 64, 64)
+    wanted = torch.tensor([[0.2, 1], [np.nan, 0], [np.nan, 1], [np.nan, np.nan]]).reshape(
+        1, 4, 1, 2
+    )
+    place, sure = network(x)[0, :, 0].T
+    expected = (place[0] - 0.2) ** 2 + (sure[0] - 1) ** 2 + sure[1] ** 2 + (sure[2] - 1) ** 2
+    assert network.loss(x, wanted).item() == pytest.approx(expected.item(), rel=1e-5)
+
+
+def test_one_pass_equals_appending_each_views_one_hot():
+    head, x = ViewHead(32, Shape(1, 64, 3, False)), torch.randn(5, 32)
+    for view, one_hot in enumerate(torch.eye(3)):
+        expected = torch.cat([x, one_hot.expand(5, 3)], dim=1) @ head.weight.T + head.bias
+        torch.testing.assert_close(head(x)[:, view], expected)
+
+
+def test_clips_are_normalised_by_their_own_recordings_alone(cached):
+    store = open_store(cached)
+    clips = Clips(store, ["r0", "r1"], feature="salsa-lite")
+    raw = np.concatenate([store.read(name, feature="salsa-lite") for name in ("r0", "r1")], axis=1)
+    raw = raw.astype(float)
+    mean, std = raw.mean(axis=(1, 2), keepdims=True), raw.std(axis=(1, 2), keepdims=True)
+    x, y = clips[1]
+    np.testing.assert_allclose(x[1:], ((raw - mean) / std)[1:, 480:1440], atol=0.01)
+    np.testing.assert_allclose(
+        x[0], ((raw[0] - raw[0].mean(0)) / raw[0].std(0))[480:1440], atol=0.01
+    )
+    np.testing.assert_array_equal(y[:, 0, 1], store.labels("r0")[30:90, 0, 0])
+    assert not torch.allclose(x, Clips(store, ["r0", "r1"], feature="salsa-ipd")[1][0], atol=0.1)
+    pooled = Clips(store, ["r0", "r1"], feature="salsa-lite", time_pool=8)[1][0]
+    torch.testing.assert_close(pooled, x.unflatten(1, (120, 8)).mean(2), atol=1e-4, rtol=0)
+
+
+def test_worker_processes_load_the_same_batches(cached):
+    clips = Clips(open_store(cached), ["r0"], feature="gcc-ref")
+    batches = clips.shuffled(2, np.random.default_rng(0), shift=True)
+    here, there = (list(load(clips, batches, torch.device("cpu"), n)) for n in (0, 2))
+    assert sum(len(x) for x, _ in here) == len(clips) == 5
+    torch.testing.assert_close(here, there, equal_nan=True, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("frames", [7, 60, 61, 400])
+def test_every_frame_is_predicted_once(frames):
+    echo = torch.nn.Linear(1, 1)
+    echo.forward = lambda x: x
+    found = predict(
+        echo, frames, 60, lambda starts: torch.tensor(starts)[:, None] + torch.arange(60)
+    )
+    np.testing.assert_array_equal(found, np.arange(frames))
+
+
+def test_a_bare_run_says_what_it_chose_and_learns(trained):
+    out, said = trained
+    assert "gcc-ref, microphones 4, SNR clean, model small" in said and "Expected duration" in said
+    names = {
+        "checkpoint.pt",
+        "settings.json",
+        "history.csv",
+        "loss.png",
+        "positions.png",
+        "scores.json",
+    }
+    assert set(tree(out)) == names
+    scores = json.loads(run("eval", "--run", out, "--tolerance", 5, "--json").stdout)
+    assert scores["f1"] > 0.85 and scores["det_err"] < 0.03 and scores["model"] == "small"
+    saved = json.loads((out / "scores.json").read_text())["test"]["clean"]
+    assert json.loads(run("eval", "--run", out, "--json").stdout)["f1"] == saved["f1"]
+    assert json.loads(run("eval", "--run", out, "--snr", 10, "--json").stdout)["f1"] != saved["f1"]
+
+
+def test_refusals(cached, trained, tmp_path):
+    out, before = trained[0], tree(trained[0])
+    assert "seed was 0, now 1" in refused("train", "--store", cached, "--out", out, "--seed", 1)
+    assert "not a run" in refused("train", "--store", cached, "--out", cached, "--overwrite")
+    assert "asdl-extract --features bf3" in refused("train", "--store", cached, "--feature", "bf3")
+    assert "no asdl store" in refused("train", "--store", tmp_path)
+    assert "not an asdl run" in refused("eval", "--run", tmp_path)
+    assert tree(out) == before
+
+
+def test_eval_refuses_another_array_and_leaked_audio(trained, tmp_path):
+    extract(make_corpus(tmp_path / "a", ["test"], field_of_view=60), tmp_path / "a.zarr")
+    assert "55.0, now 60.0" in refused("eval", "--run", trained[0], "--store", tmp_path / "a.zarr")
+    extract(make_corpus(tmp_path / "b", ["test"], 6), tmp_path / "b.zarr")
+    assert "same audio" in refused("eval", "--run", trained[0], "--store", tmp_path / "b.zarr")
+
+
+def test_a_checkpoint_cannot_run_code(trained, tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return open, (str(tmp_path / "sprung"), "w")
+
+    out = shutil.copytree(trained[0], tmp_path / "run")
+    torch.save({"format": 1, "weights": Trap()}, out / "checkpoint.pt")
+    assert "not an asdl checkpoint" in refused("eval", "--run", out)
+    assert not (tmp_path / "sprung").exists()
+
+
+def test_cross_validation_keeps_groups_whole_and_the_final_fit_the_same(cached, tmp_path):
+    folds = group_folds(open_store(cached), 5, 0)
+    assert sorted(name for fold in folds for name in fold) == [f"r{n}" for n in range(9)]
+    assert any({"r0", "r1"} <= set(fold) for fold in folds)
+    for name, count in (("with", 5), ("without", 0)):
+        run("train", "--store", cached, "--out", tmp_path / name, "--epochs", 1, "--folds", count)
+    scores = json.loads((tmp_path / "with/scores.json").read_text())
+    assert len(scores["folds"]) == 5 and scores["cross_validation"]["recordings"] == 9
+    weights = [Checkpoint.load(tmp_path / n / "checkpoint.pt").weights for n in ("with", "without")]
+    torch.testing.assert_close(*weights, atol=0, rtol=0)
