@@ -1,5 +1,6 @@
 """What every command shares: refusals without tracebacks, prompt stops, and common options."""
 
+import gc
 import json
 import os
 import signal
@@ -39,6 +40,7 @@ class Command(click.Command):
         previous = signal.signal(signal.SIGTERM, stop)
         # Our workers are threads, and BLAS would start a pool the size of the node under each.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        gc.set_threshold(100_000)  # collecting during the imports costs a fifth of start-up
         again = " Run the same command again to continue." if self.resumes else ""
         try:
             from asdl.features.errors import AsdlError
@@ -58,6 +60,7 @@ class Command(click.Command):
             sys.exit(status)
         finally:
             signal.signal(signal.SIGTERM, previous)
+            gc.freeze()  # and collecting at exit as much again
 
 
 def parse_part(_ctx: click.Context, _param: click.Parameter, text: str) -> tuple[int, int]:

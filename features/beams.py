@@ -105,8 +105,8 @@ def _beams(
     out: Floats,
 ) -> None:
     groups, bins, mics, _ = packed.shape
-    for group in range(groups):
-        for tile in range(len(spectra)):
+    for tile in range(len(spectra)):
+        for group in range(groups):
             spectrum, w = spectra[tile], packed[group]
             for k in range(bins):
                 a = b = c = d = e = join(0.0, 0.0)

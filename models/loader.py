@@ -1,6 +1,7 @@
 """Normalised clips and their targets, read from the store one at a time."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -132,7 +133,7 @@ class _Batches(Dataset[Any]):
 def load(
     clips: Clips, batches: Sequence[Sequence[Clip]], device: torch.device, workers: int
 ) -> Iterator[Batch]:
-    """The batches on the device, read ahead by worker processes if there are any."""
+    """The batches on the device, read ahead by a thread, and by any worker processes."""
     loader = DataLoader(
         _Batches(clips, batches),
         batch_size=None,
@@ -140,7 +141,11 @@ def load(
         pin_memory=device.type == "cuda",
         generator=torch.Generator(),  # leaves the training's random state alone
     )
-    for batch in loader:
-        if isinstance(batch, Exception):
-            raise batch
-        yield batch[0].to(device, non_blocking=True), batch[1].to(device, non_blocking=True)
+    remaining = iter(loader)
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, remaining, None)
+        while (batch := coming.result()) is not None:
+            if isinstance(batch, Exception):
+                raise batch
+            coming = thread.submit(next, remaining, None)
+            yield batch[0].to(device, non_blocking=True), batch[1].to(device, non_blocking=True)

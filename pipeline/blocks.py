@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass
-from threading import Event
+from typing import BinaryIO
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from asdl.pipeline.selection import CLEAN
 from asdl.pipeline.store import nodes, shards
 from asdl.pipeline.store.banks import Bank
 from asdl.pipeline.survey import noise_of
+from asdl.pipeline.workers import Shift
 
 
 def noise_gain(power: float, noise_power: float | None, snr: str) -> np.float32:
@@ -38,37 +39,40 @@ class BlockTask:
     def weight(self) -> int:
         return sum(bank.block_bytes(self.block)[0] for bank in self.banks)
 
-    def __call__(self, stopping: Event) -> None:
+    def __call__(self, shift: Shift) -> None:
         banks = [bank for bank in self.banks if not bank.is_done(self.block)]
         if not banks:
             return  # another run of the same command got here first
-        sums = self._write_shards(banks, stopping)
-        for bank, total in zip(banks, sums, strict=True):
-            files.ensure(bank.sums_path(self.block), nodes.with_crc(total.tobytes()), sync=True)
-            bank.mark_path(self.block).unlink(missing_ok=True)
+        with ExitStack() as shard_files:
+            paths = [bank.shard_path(self.block) for bank in banks]
+            outs = [shard_files.enter_context(files.replacing(path)) for path in paths]
+            sums = self._write_shards(banks, outs, shift)
+            with shift.waiting():
+                shard_files.close()
+                for bank, total in zip(banks, sums, strict=True):
+                    content = nodes.with_crc(total.tobytes())
+                    files.ensure(bank.sums_path(self.block), content, sync=True)
+                    bank.mark_path(self.block).unlink(missing_ok=True)
 
-    def _write_shards(self, banks: list[Bank], stopping: Event) -> Doubles:
+    def _write_shards(self, banks: list[Bank], outs: list[BinaryIO], shift: Shift) -> Doubles:
         bank = banks[0]
         settings, form, source = bank.recipe.settings, bank.form, bank.source
         frames = shards.block_frames(bank.frames, self.block)
         noise, encoder = noise_of(bank.recipe, source.id), _Encoder(bank)
         gains = [noise_gain(source.power, source.noise_power, bank.snr) for bank in banks]
         sums = np.zeros((len(banks), form.planes, 2, form.width))
-        with ExitStack() as stack:
-            outs = [stack.enter_context(files.replacing(b.shard_path(self.block))) for b in banks]
-            read = stack.enter_context(self.audio.open())  # closes first: no shard of changed audio
+        with self.audio.open() as read:
             for first in frames[:: shards.CHUNK_FRAMES]:
                 count = min(shards.CHUNK_FRAMES, frames.stop - first)
                 span = (source.samples, settings, first, first + whole_tiles(count))
                 clean, starts = excerpt(read, *span)
                 hiss = excerpt(noise.read, *span)[0] if any(gains) else clean
                 for out, gain, total in zip(outs, gains, sums, strict=True):
-                    if stopping.is_set():
-                        raise KeyboardInterrupt
+                    shift.check()
                     audio = clean + gain * hiss if gain else clean
                     shards.append_chunks(out, encoder.encode(audio, starts, count, total))
-            for out in outs:
-                shards.append_index(out, form)
+        for out in outs:
+            shards.append_index(out, form)
         return sums
 
 

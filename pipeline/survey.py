@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from threading import Event
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from asdl.pipeline.audio import Audio
 from asdl.pipeline.corpus import recording_end_hz
 from asdl.pipeline.store import nodes
 from asdl.pipeline.store.records import Recipe, Source
-from asdl.pipeline.workers import Workers
+from asdl.pipeline.workers import Shift, Workers
 
 # The digest of a recording depends on these two: they are part of the store's format.
 _SPAN, _PIECE = 2**21, 2**15
@@ -37,7 +36,7 @@ class _Span:
     def weight(self) -> int:
         return min(_SPAN, self.audio.samples - self.start)
 
-    def __call__(self, stopping: Event) -> tuple[str, float, float]:
+    def __call__(self, shift: Shift) -> tuple[str, float, float]:
         """The digest, the energy, and the energy of the noise."""
         if self.check_band and not self.start:
             self._check_band()
@@ -45,8 +44,7 @@ class _Span:
         digest, energy, noise_energy = hashlib.sha256(), 0.0, 0.0
         with self.audio.open() as read:
             for first in range(self.start, stop, _PIECE):
-                if stopping.is_set():
-                    raise KeyboardInterrupt
+                shift.check()
                 samples = read(first, min(first + _PIECE, stop))
                 digest.update(samples.data)
                 energy += _energy(samples)

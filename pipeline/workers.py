@@ -1,10 +1,11 @@
 """Run tasks with Dask on this machine's cores."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
-from threading import Event
+from threading import Event, Semaphore
 from typing import Any, Protocol, TypeVar
 
 from asdl.pipeline.progress import progress
@@ -17,13 +18,38 @@ _ALLOCATIONS = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NCPUS", "NSLOTS", 
 _GRAPH_SIZE = 2000
 
 
+class Shift:
+    """What running tasks share: the cores, and the order to stop."""
+
+    def __init__(self, cores: int) -> None:
+        self._cores, self.over = Semaphore(cores), Event()
+
+    def run(self, task: "Task[R]") -> R:
+        with self._cores:
+            self.check()
+            return task(self)
+
+    def check(self) -> None:
+        """Tasks call this often, so that a stop is prompt."""
+        if self.over.is_set():
+            raise KeyboardInterrupt
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """Lend this task's core to another while it waits for the disk."""
+        self._cores.release()
+        try:
+            yield
+        finally:
+            self._cores.acquire()
+
+
 class Task(Protocol[R_co]):
     @property
     def weight(self) -> int:
         """Its share of the work, for progress."""
 
-    def __call__(self, stopping: Event) -> R_co:
-        """Raises KeyboardInterrupt soon after `stopping` is set."""
+    def __call__(self, shift: Shift) -> R_co: ...
 
 
 def allocated_cores() -> int:
@@ -53,14 +79,14 @@ class Workers:
         def after(key: tuple[str, int], *_: Any) -> None:
             finished(key[1])
 
-        stopping, results = Event(), []
-        with ThreadPoolExecutor(self.count) as pool:
+        shift, results = Shift(self.count), []
+        with ThreadPoolExecutor(3 * self.count) as pool:
             try:
                 for first in range(0, len(tasks), _GRAPH_SIZE):
                     some = enumerate(tasks[first : first + _GRAPH_SIZE], first)
-                    graph = {("asdl", n): (partial(task, stopping),) for n, task in some}
+                    graph = {("asdl", n): (partial(shift.run, task),) for n, task in some}
                     hooks = [(None, None, None, after, None)]
                     results += get(graph, list(graph), pool=pool, callbacks=hooks)
             finally:
-                stopping.set()
+                shift.over.set()
         return results

@@ -114,7 +114,8 @@ def test_bad_options(manifest, store, words, message):
 
 def test_manifest_as_typed(tmp_path):
     (tmp_path / "m.yaml").write_text(
-        "\ufeffFPS: 29,97\r\nField of view: 55\r\nsnr: Clean, 10 dB\r\narray:\r\n  mics: [[0,0,0]]\r\n"
+        "\ufeffFPS: 29,97\r\nField of view: 55\r\nsnr: Clean, 10 dB\r\n"
+        "array:\r\n  mics: [[0,0,0]]\r\n"
         "views:\r\nrecordings:\r\n- {id: 007, audio: a.wav, split: Train, group: no}\r\n"
     )
     manifest = read_manifest(tmp_path / "m.yaml")

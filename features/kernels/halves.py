@@ -41,23 +41,27 @@ def _load_stored(chunk: Bytes, at: int, size: int) -> Lanes:
 def pack(planes: Floats, chunks: Bytes, first: int, size: int, sums: Doubles) -> None:
     """Write each plane into its row of bytes from frame `first`, at `size` bytes a value.
 
-    Adds the values and their squares to sums (plane, 2, bin) while they are in registers.
+    Adds the values and their squares to sums (plane, 2, bin) while the plane is in the L1 cache.
     """
     count, frames, width = planes.shape
     for p in range(count):
         plane, chunk, total = planes[p], chunks[p], sums[p]
-        for b in range(0, width, LANES):
-            values, squares = spread(0.0), spread(0.0)
-            for t in range(frames):
-                x = load(plane, t * width + b)
-                values += x
-                squares += x * x
-                if size == 2:
-                    _store_half(chunk, 2 * ((first + t) * width + b), x)
-                else:
-                    store(chunk, 4 * ((first + t) * width + b), x)
-            _add_to_doubles(total, b, values)
-            _add_to_doubles(total, width + b, squares)
+        if size == 2:
+            for at in range(0, frames * width, LANES):
+                _store_half(chunk, 2 * (first * width + at), load(plane, at))
+        else:
+            for at in range(0, frames * width, LANES):
+                store(chunk, 4 * (first * width + at), load(plane, at))
+        for b in range(0, width, 2 * LANES):
+            left = right = left_squares = right_squares = spread(0.0)
+            for at in range(b, frames * width, width):
+                x, y = load(plane, at), load(plane, at + LANES)
+                left, left_squares = left + x, left_squares + x * x
+                right, right_squares = right + y, right_squares + y * y
+            _add_to_doubles(total, b, left)
+            _add_to_doubles(total, b + LANES, right)
+            _add_to_doubles(total, width + b, left_squares)
+            _add_to_doubles(total, width + b + LANES, right_squares)
 
 
 @kernel("u1[:, :], i8, i8, i8, f4[:, ::1], f4[:, ::1], f4[:, :, :]")

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from threading import Event
 
 import numpy as np
 from numpy.random import Generator
@@ -16,7 +15,7 @@ from asdl.pipeline.simulation import output, voices
 from asdl.pipeline.simulation.room import PATH_STEP_S, Room
 from asdl.pipeline.store.nodes import digest
 from asdl.pipeline.text import counted, duration_text
-from asdl.pipeline.workers import Workers
+from asdl.pipeline.workers import Shift, Workers
 
 _FASTEST_DEG_PER_S = 8.0  # half a metre a second at 3.5 m
 _ANCHOR_SPACING_DEG = 12
@@ -90,7 +89,7 @@ class _Take:
     folder: Path
     weight: int = 1
 
-    def __call__(self, stopping: Event) -> None:
+    def __call__(self, shift: Shift) -> None:
         scenario, rate, fps = self.scenario, self.room.rate, float(self.scenario.rig.fps)
         rng = np.random.default_rng([scenario.seed, *self.recording.id.encode()])
         audio = np.zeros((len(self.room.mics), round(scenario.seconds * rate)), np.float32)
@@ -99,8 +98,7 @@ class _Take:
         walks, turn = [self._walk(rng) for _ in pair], 0
         frame = round(rng.uniform(0.1, 0.5) * fps)
         while (left_s := (len(azimuths) - frame - 1) / fps) > 0.4:
-            if stopping.is_set():
-                raise KeyboardInterrupt
+            shift.check()
             dry = self.cast[pair[turn]].phrase(min(left_s, rng.uniform(1, 2.2)), rate, rng)
             dry, active = voices.gated(dry, rate, fps)
             path = walks[turn][round(frame / fps / PATH_STEP_S) :]

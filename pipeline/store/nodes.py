@@ -40,9 +40,10 @@ def with_crc(content: bytes) -> bytes:
 
 
 def without_crc(content: bytes, path: Path) -> bytes:
-    if len(content) <= 4 or with_crc(content[:-4]) != content:
+    body = content[:-4]
+    if not body or crc(body) != int.from_bytes(content[-4:], "little"):
         raise damaged(path, "fails its checksum")
-    return content[:-4]
+    return body
 
 
 def read_file(path: Path) -> bytes:

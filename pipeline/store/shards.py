@@ -75,10 +75,10 @@ def _checksums(chunks: Bytes) -> list[int]:
 def append_chunks(file: BinaryIO, chunks: Bytes) -> None:
     """Add one step's chunks, one a plane."""
     chunks[:, -4:].view("<u4")[:, 0] = _checksums(chunks)
-    start = file.tell()
     file.write(chunks.data)
-    if hasattr(os, "posix_fadvise"):  # starts the disk now, so that it works while we compute
-        os.posix_fadvise(file.fileno(), start, chunks.nbytes, os.POSIX_FADV_DONTNEED)
+    if hasattr(os, "posix_fadvise"):
+        # Starts the disk now, so that it works while we compute, and frees written pages.
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def append_index(file: BinaryIO, form: ShardForm) -> None:

@@ -1,0 +1,97 @@
+"""The kernels against the baselines, on one core."""
+
+import time
+from functools import cache, partial
+from pathlib import Path
+
+import baselines
+import numpy as np
+import torch
+from harness import RATE, best_seconds, note, target
+
+from asdl.features import FEATURES, compute
+from asdl.features.arrays import Floats
+from asdl.features.engine import BATCH, Engine
+from asdl.features.kernels.simd import aligned_zeros
+from asdl.features.registry import KINDS, planes_of
+from asdl.features.stft import Stft, excerpt
+from asdl.pipeline.plan import distinct_planes
+from asdl.pipeline.selection import find_subset
+from asdl.pipeline.simulation.studio import STUDIO
+
+SECONDS = 4
+SETTINGS = STUDIO.settings(RATE)
+AUDIO = 0.1 * np.random.default_rng(0).standard_normal((16, SECONDS * RATE), np.float32)
+SUBSETS = [find_subset(n, STUDIO.array.named_subsets, 16) for n in range(2, 17)]
+GRID = list(distinct_planes(list(FEATURES), SUBSETS))
+
+
+def _check(ours: Floats, theirs: Floats) -> None:
+    wrong = np.abs(ours - theirs) > 1e-3 * theirs.std(axis=(1, 2), keepdims=True)
+    if wrong.mean(axis=(1, 2)).max() > 1e-3:
+        raise SystemExit("A baseline does not give the same numbers as asdl.")
+
+
+def _ms(seconds: float) -> str:
+    return f"{1000 * seconds / SECONDS:.1f}"
+
+
+def _single(feature: str, least: float) -> None:
+    planes = planes_of(feature, tuple(range(16)))
+    baseline, shape = baselines.Torch(SETTINGS, planes), (len(planes), 480 * SECONDS, 64)
+    rig = {"sample_rate": RATE, "mics": STUDIO.array.mics, "fps": 30, "field_of_view": 55}
+    runs = {
+        "asdl": partial(compute, AUDIO, feature=feature, **rig),
+        "torch": lambda: baseline(AUDIO, np.empty(shape, np.float32)),
+    }
+    if feature in ("gcc-ref", "salsa-lite"):
+        runs["script"] = partial(baselines.script, feature, AUDIO)
+    for run in list(runs.values())[1:]:
+        _check(runs["asdl"](), run())
+    times = best_seconds(*runs.values())
+    note(f"{feature}: ms a second, {' / '.join(runs)}", " / ".join(map(_ms, times)))
+    target(f"{feature}: torch / asdl", times[1] / times[0], least=least)
+
+
+@cache
+def grid_seconds() -> tuple[float, float]:
+    """CPU seconds a second of audio, for asdl and torch. Both fill a reused 2 s block."""
+    torch.set_num_threads(1)
+    engine, baseline = Engine(SETTINGS, GRID), baselines.Torch(SETTINGS, GRID)
+    ours, theirs = aligned_zeros(2, len(GRID), baselines.BLOCK, 64)
+
+    def run() -> None:
+        for first in range(0, 480 * SECONDS, baselines.BLOCK):
+            span = (AUDIO.shape[1], SETTINGS, first, first + baselines.BLOCK)
+            engine.fill(*excerpt(lambda a, b: AUDIO[:, a:b], *span), ours)
+
+    fast, slow = best_seconds(run, partial(baseline, AUDIO, theirs), rounds=3)
+    _check(ours, theirs)
+    return fast / SECONDS, slow / SECONDS
+
+
+def _stages() -> None:
+    """Each kernel's arithmetic rate, against what a large matrix product reaches."""
+    a = torch.randn(1024, 1024)
+    peak = 2 * 1024**3 / best_seconds(lambda: a @ a)[0]
+    note("sgemm, GFLOP/s", f"{peak / 1e9:.0f}")
+    stft, starts = Stft(SETTINGS, list(range(16)), BATCH), SETTINGS.centres(0, BATCH)
+    spectra, out = stft(AUDIO, starts), aligned_zeros(len(GRID), BATCH, 64)
+    fft = 2.5 * 512 * 9  # the usual count for a real transform
+    stages = {"STFT": (partial(stft, AUDIO, starts), 16 * fft)}
+    for kind, flops in (("gcc", 120 * (fft + 6 * 257)), ("beam", 15 * 257 * (135 * 8 + 15 * 7))):
+        planes = [plane for plane in GRID if plane.kind == kind]
+        stages[kind] = partial(KINDS[kind].prepare(planes, SETTINGS), spectra, out[: len(planes)]), flops
+    for name, (run, flops) in stages.items():
+        per_frame = best_seconds(run, clock=time.perf_counter, rounds=100)[0] / BATCH
+        note(f"{name}: ms a second; share of sgemm's rate", f"{480e3 * per_frame:.1f}; {flops / per_frame / peak:.0%}")
+
+
+def run(_: Path) -> None:
+    torch.set_num_threads(1)
+    for feature, least in (("gcc-ref", 2.5), ("gcc", 3), ("bf15", 2.5), ("salsa-lite", 1.5)):
+        _single(feature, least)
+    ours, theirs = grid_seconds()
+    note("whole grid: ms a second, asdl / torch", f"{1000 * ours:.1f} / {1000 * theirs:.1f}")
+    target("whole grid: torch / asdl", theirs / ours, least=4)
+    _stages()

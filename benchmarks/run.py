@@ -1,0 +1,36 @@
+"""Rerun the benchmarks: `python benchmarks/run.py [SECTION ...]`, on an otherwise idle Linux machine.
+
+Scratch files go under TMPDIR, which needs 15 GB. The exit status is 1 if a target is missed.
+"""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # idle BLAS threads spin, and would count as CPU time
+
+import computing
+import extracting
+import harness
+import learning
+
+SECTIONS = {
+    "computing": computing.run,
+    "command": extracting.command,
+    "workers": extracting.workers,
+    "length": extracting.length,
+    "start-up": extracting.start_up,
+    "loader": learning.loader,
+    "training": learning.training,
+}
+
+if __name__ == "__main__":
+    chosen = sys.argv[1:] or list(SECTIONS)
+    if not set(chosen) <= set(SECTIONS):
+        sys.exit(f"Choose from {', '.join(SECTIONS)}.")
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in chosen:
+            print(name, flush=True)
+            SECTIONS[name](Path(scratch))
+    sys.exit(f"Missed: {'; '.join(harness.missed)}" if harness.missed else 0)
