@@ -81,10 +81,16 @@ def _stages() -> None:
     stages = {"STFT": (partial(stft, AUDIO, starts), 16 * fft)}
     for kind, flops in (("gcc", 120 * (fft + 6 * 257)), ("beam", 15 * 257 * (135 * 8 + 15 * 7))):
         planes = [plane for plane in GRID if plane.kind == kind]
-        stages[kind] = partial(KINDS[kind].prepare(planes, SETTINGS), spectra, out[: len(planes)]), flops
+        stages[kind] = (
+            partial(KINDS[kind].prepare(planes, SETTINGS), spectra, out[: len(planes)]),
+            flops,
+        )
     for name, (run, flops) in stages.items():
         per_frame = best_seconds(run, clock=time.perf_counter, rounds=100)[0] / BATCH
-        note(f"{name}: ms a second; share of sgemm's rate", f"{480e3 * per_frame:.1f}; {flops / per_frame / peak:.0%}")
+        note(
+            f"{name}: ms a second; share of sgemm's rate",
+            f"{480e3 * per_frame:.1f}; {flops / per_frame / peak:.0%}",
+        )
 
 
 def run(_: Path) -> None:

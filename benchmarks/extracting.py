@@ -46,18 +46,26 @@ def command(folder: Path) -> None:
     _extract(noise_corpus(folder, 1, 2), folder, *_GRID)  # compiles the kernels
     used, size = _extract(noise_corpus(folder, 20, 12), folder, *_GRID, "--workers", 2)
     disk_s, torch_s = _disk_seconds(folder, size), 240 * grid_seconds()[1]
-    note("4 min, whole grid: wall / CPU / disk alone, s", f"{used.wall_s:.1f} / {used.cpu_s:.1f} / {disk_s:.1f}")
+    note(
+        "4 min, whole grid: wall / CPU / disk alone, s",
+        f"{used.wall_s:.1f} / {used.cpu_s:.1f} / {disk_s:.1f}",
+    )
     note("torch's computing alone, s", f"{torch_s:.0f}")
     target("CPU time / torch's", used.cpu_s / torch_s, most=0.5)
-    target("wall / the larger of CPU a core and disk", used.wall_s / max(used.cpu_s / 2, disk_s), most=1.3)
+    target(
+        "wall / the larger of CPU a core and disk",
+        used.wall_s / max(used.cpu_s / 2, disk_s),
+        most=1.3,
+    )
     target("MB a second of audio", size / 240e6, most=30)
     target("peak memory of both workers together, MB", used.peak_mb, most=1000)
 
 
 def workers(folder: Path) -> None:
     manifest, memory = noise_corpus(folder, 20, 12), Path("/dev/shm")
-    _extract(noise_corpus(folder, 1, 2), memory, *_GRID)
-    two, one = (_extract(manifest, memory, *_GRID, "--workers", n)[0].wall_s for n in (2, 1))
+    # Taking turns, because the first run pays for memory that has never been touched.
+    walls = [_extract(manifest, memory, *_GRID, "--workers", n)[0].wall_s for n in (2, 1, 2, 1, 2)]
+    one, two = min(walls[1::2]), min(walls[::2])
     note("4 min, whole grid, to memory: 1 / 2 workers, s", f"{one:.1f} / {two:.1f}")
     target("speed-up of two workers", one / two, least=1.8)
 
@@ -65,7 +73,8 @@ def workers(folder: Path) -> None:
 def length(folder: Path) -> None:
     for name, sizes in (("one file", [(1, 60), (1, 600)]), ("short files", [(5, 12), (50, 12)])):
         short, long = (
-            _extract(noise_corpus(folder, *size), folder, "--features", "gcc-ref")[0] for size in sizes
+            _extract(noise_corpus(folder, *size), folder, "--features", "gcc-ref")[0]
+            for size in sizes
         )
         note(f"{name}: 1 / 10 min of gcc-ref, s", f"{short.wall_s:.1f} / {long.wall_s:.1f}")
         target(f"{name}: time ratio", long.wall_s / short.wall_s, most=11)

@@ -30,7 +30,11 @@ def target(what: str, value: float, *, least: float = 0, most: float = float("in
         missed.append(what)
 
 
-def best_seconds(*functions: Callable[[], object], clock: Callable[[], float] = time.process_time, rounds: int = 5) -> list[float]:
+def best_seconds(
+    *functions: Callable[[], object],
+    clock: Callable[[], float] = time.process_time,
+    rounds: int = 5,
+) -> list[float]:
     """The least time of each function. They take turns, so that all see the same machine."""
     times = np.empty((rounds, len(functions)))
     for turn, n in np.ndindex(times.shape):
@@ -61,7 +65,10 @@ def asdl(*words: object, env: dict[str, str] | None = None) -> Usage:
     """Run the installed command, from start-up to exit."""
     command = [str(Path(sys.executable).with_name("asdl")), *map(str, words)]
     done = subprocess.run(
-        [sys.executable, "-c", _MEASURE, *command], capture_output=True, text=True, env=os.environ | (env or {})
+        [sys.executable, "-c", _MEASURE, *command],
+        capture_output=True,
+        text=True,
+        env=os.environ | (env or {}),
     )
     if done.returncode:
         sys.exit(done.stderr)
@@ -79,10 +86,14 @@ def noise_corpus(folder: Path, files: int, seconds: int) -> Path:
     (manifest.parent / "labels.csv").write_text("frame,active,azimuth\n" + rows)
     for n in range(files):
         form = "RF64" if seconds > 900 else "WAV"
-        with soundfile.SoundFile(manifest.parent / f"{n}.wav", "w", RATE, 16, "PCM_24", format=form) as file:
+        with soundfile.SoundFile(
+            manifest.parent / f"{n}.wav", "w", RATE, 16, "PCM_24", format=form
+        ) as file:
             for _ in range(seconds):
                 file.write(rng.integers(-(2**28), 2**28, (RATE, 16), np.int32))
-        recordings.append(Recording(id=f"r{n}", audio=[f"{n}.wav"], labels="labels.csv", split="train"))
+        recordings.append(
+            Recording(id=f"r{n}", audio=[f"{n}.wav"], labels="labels.csv", split="train")
+        )
     write_manifest(manifest, STUDIO.model_copy(update={"snr": ["clean"]}), recordings, "")
     os.sync()
     return manifest

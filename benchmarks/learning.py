@@ -43,12 +43,21 @@ def loader(folder: Path) -> None:
         for n in order:
             source[n]
 
-    times = best_seconds(*(lambda s=s: epoch(s) for s in (clips, hdf5, few)), clock=time.perf_counter)
-    note("ms a clip: asdl / HDF5 / asdl with 4 microphones", " / ".join(f"{1000 * t / len(order):.2f}" for t in times))
+    times = best_seconds(
+        *(lambda s=s: epoch(s) for s in (clips, hdf5, few)), clock=time.perf_counter
+    )
+    note(
+        "ms a clip: asdl / HDF5 / asdl with 4 microphones",
+        " / ".join(f"{1000 * t / len(order):.2f}" for t in times),
+    )
     target("HDF5 / asdl", times[1] / times[0], least=2.5)
     before = _bytes_read()
     epoch(few)
-    share = (_bytes_read() - before) / len(order) / (store.banks("r0", "clean")[0].form.planes * 960 * 64 * 2)
+    share = (
+        (_bytes_read() - before)
+        / len(order)
+        / (store.banks("r0", "clean")[0].form.planes * 960 * 64 * 2)
+    )
     target("share of the grid read for 4 microphones", share, most=0.03)
 
 
@@ -91,7 +100,12 @@ def training(folder: Path) -> None:
 
     all_views_at_once()  # warms up
     waits.clear()
-    fast, slow = np.sum([(timed(all_views_at_once, 5) / 5, timed(each_view_alone, 1)) for _ in range(3)], axis=0) / 3
+    fast, slow = (
+        np.sum(
+            [(timed(all_views_at_once, 5) / 5, timed(each_view_alone, 1)) for _ in range(3)], axis=0
+        )
+        / 3
+    )
     note("small model, ms a clip", f"{1000 * fast / len(clips):.1f}")
     target("share of training spent waiting for data", float(np.mean(waits)) / fast, most=0.1)
     target("epoch with each view alone / all views at once", slow / fast, least=9)

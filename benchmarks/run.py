@@ -1,6 +1,6 @@
-"""Rerun the benchmarks: `python benchmarks/run.py [SECTION ...]`, on an otherwise idle Linux machine.
+"""Rerun the benchmarks: `python benchmarks/run.py [SECTION ...]`, on an idle Linux machine.
 
-Scratch files go under TMPDIR, which needs 15 GB. The exit status is 1 if a target is missed.
+Scratch files go under TMPDIR, which needs 20 GB. The exit status is 1 if a target is missed.
 """
 
 import os
@@ -14,12 +14,15 @@ import computing
 import extracting
 import harness
 import learning
+import limits
 
 SECTIONS = {
     "computing": computing.run,
     "command": extracting.command,
     "workers": extracting.workers,
     "length": extracting.length,
+    "many": limits.many,
+    "hour": limits.hour,
     "start-up": extracting.start_up,
     "loader": learning.loader,
     "training": learning.training,

@@ -26,13 +26,39 @@ from asdl.cli.common import Command, manifest_option, part_option, store_option
     help="How the pink noise relates between microphones.",
 )
 @click.option("--dtype", type=click.Choice(["float16", "float32"]), show_default="float16")
-@click.option("--workers", type=click.IntRange(1, 4096), show_default="the cores allocated")
+@click.option(
+    "--workers",
+    type=click.IntRange(1, 4096),
+    show_default="the cores allocated, or 4 jobs",
+    help="Threads; with --jobqueue, batch jobs.",
+)
+@click.option("--scheduler", metavar="ADDRESS", help="Join a Dask cluster, by address or file.")
+@click.option(
+    "--jobqueue",
+    type=click.Choice(
+        ["slurm", "pbs", "sge", "lsf", "htcondor", "oar", "moab"], case_sensitive=False
+    ),
+    help="Start workers as batch jobs, as dask-jobqueue's configuration describes them.",
+)
 @part_option
 @click.option("--dry-run", is_flag=True, help="Forecast bytes, files, memory and time.")
 @click.option("--overwrite", is_flag=True, help="Replace what changed audio or settings outdate.")
-def extract(workers: int | None, **options: Any) -> None:
+def extract(
+    workers: int | None, scheduler: str | None, jobqueue: str | None, **options: Any
+) -> None:
     """Compute features into a store, or add what it lacks."""
+    if scheduler and (jobqueue or workers):
+        raise click.UsageError("--scheduler uses the workers that it has. Give it alone.")
     from asdl.pipeline import extraction
     from asdl.pipeline.workers import Workers, allocated_cores
 
-    extraction.extract(extraction.Job(**options), Workers(workers or allocated_cores()))
+    job = extraction.Job(**options)
+    if job.dry_run or not (scheduler or jobqueue):
+        extraction.extract(job, Workers(workers or allocated_cores()))
+        return
+    from asdl.pipeline.cluster import joined
+    from asdl.pipeline.jobqueue import submitted
+
+    shared = job.store.absolute().parent
+    with submitted(jobqueue, workers or 4, shared) if jobqueue else joined(str(scheduler)) as pool:
+        extraction.extract(job, pool)

@@ -6,10 +6,13 @@ from asdl.cli.common import HELP
 from asdl.cli.evaluate import evaluate
 from asdl.cli.extract import extract
 from asdl.cli.simulate import simulate
+from asdl.cli.stores import info, stage, verify
 from asdl.cli.train import train
 
 
-@click.group(commands=[simulate, extract, train, evaluate], context_settings=HELP)
+@click.group(
+    commands=[simulate, extract, train, evaluate, info, verify, stage], context_settings=HELP
+)
 @click.version_option(package_name="asdl-pipeline")
 def main() -> None:
     """Cache microphone-array features, and train a network to detect and locate a talker."""

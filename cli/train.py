@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from asdl.cli.common import PATH, Command, device_option, store_option
+from asdl.cli.common import PATH, Command, device_option, part_option, store_option
 
 
 @click.command(cls=Command, resumes=True)
@@ -32,14 +32,17 @@ from asdl.cli.common import PATH, Command, device_option, store_option
     help="Loader processes.",
 )
 @click.option("--out", type=PATH, show_default="a folder in runs/", help="The run's folder.")
+@part_option
 @click.option("--overwrite", is_flag=True, help="Replace the run in that folder.")
 def train(**options: Any) -> None:
     """Train a network from a store, and score it."""
     from asdl.models import scoring, training
 
     folder, scores = training.train(training.Options(**options))
+    if "cross_validation" in scores:
+        click.echo(f"Cross-validation:\n{scoring.describe(scores['cross_validation'])}")
     for snr, found in scores.get("test", {}).items():
         click.echo(f"Test scores at SNR {snr}:\n{scoring.describe(found)}")
     if "test" not in scores and "val" in scores:
         click.echo(f"Validation scores:\n{scoring.describe(scores['val'])}")
-    click.echo(f"The run, with its scores and pictures, is in {folder}")
+    click.echo(f"The run is in {folder}")

@@ -7,3 +7,10 @@ class AsdlError(ValueError):
 
 class DamagedError(AsdlError):
     """A piece of a store is missing or fails its checksum."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(problem)
+        self.problem = problem
+
+    def __str__(self) -> str:
+        return f"{self.problem}. Run `asdl verify` on the store to see how to mend it."

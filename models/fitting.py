@@ -53,7 +53,7 @@ class Fitting:
         path: Path,
         clips: Clips,
         validate: Callable[[Network], dict[str, float | None]],
-    ) -> Network:
+    ) -> None:
         """Train until the checkpoint's history has all its epochs."""
         model, history = checkpoint.model, checkpoint.history
         self.clock.clips_left -= len(history) * len(clips)
@@ -100,4 +100,3 @@ class Fitting:
             checkpoint.save(path)
             shown = ", ".join(f"{name} {x:.4f}" for name, x in row.items() if x is not None)
             say(f"Epoch {epoch + 1}/{self.epochs}: {shown}")
-        return network

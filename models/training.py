@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +46,7 @@ class Options:
     device: str | None = None
     workers: int | None = None
     out: Path | None = None
+    part: tuple[int, int] = (0, 1)
     overwrite: bool = False
 
 
@@ -105,15 +107,20 @@ class _Fit:
         )
         self.held_out = inference.clips_for(self.checkpoint, store, held_out, spec.snrs)
 
-    def run(self, fitting: Fitting, path: Path) -> Network:
-        path.parent.mkdir(exist_ok=True)
+    def restore(self, path: Path) -> int:
+        """Take up the saved checkpoint, if there is one. Returns the epochs done."""
         if path.exists():
             self.checkpoint = Checkpoint.load(path)
-        network = fitting.fit(self.checkpoint, path, self.clips, self._validate)
-        files.sweep(path.parent)
-        return network
+        return len(self.checkpoint.history)
 
-    def outcomes(self, network: Network) -> list[scoring.Outcome]:
+    def run(self, fitting: Fitting, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self.restore(path)
+        fitting.fit(self.checkpoint, path, self.clips, self._validate)
+        files.sweep(path.parent)
+
+    def outcomes(self, device: torch.device) -> list[scoring.Outcome]:
+        network = self.checkpoint.network(device)
         return inference.outcomes(network, self.checkpoint, self.store, self.held_out)
 
     @torch.no_grad()
@@ -129,6 +136,8 @@ class _Fit:
 
 def train(options: Options) -> tuple[Path, dict[str, Any]]:
     """Make or continue a run. Returns its folder and its scores."""
+    if options.overwrite and options.part[1] > 1:
+        raise AsdlError("--overwrite would let parts delete each other's work. Run it alone.")
     store, device = open_store(options.store), find_device(options.device)
     spec = settle(options, store, device)
     final = _Fit(store, spec, labelled(store, "train"), labelled(store, "val"))
@@ -147,32 +156,39 @@ def train(options: Options) -> tuple[Path, dict[str, Any]]:
     workers = options.workers
     if workers is None:
         workers = min(8, allocated_cores() - 1) if device.type == "cuda" else 0
-    clock = Clock(spec.epochs * sum(len(fit.clips) for fit in (*folds, final)))
+    paths = [run.folder / runs.FOLDS / str(n + 1) / runs.CHECKPOINT for n in range(len(folds))]
+    fits = dict(zip([*paths, run.folder / runs.CHECKPOINT], [*folds, final], strict=True))
+    mine = list(fits)[options.part[0] :: options.part[1]]
+    clock = Clock(spec.epochs * sum(len(fits[path].clips) for path in mine))
     fitting = Fitting(spec.epochs, spec.rate, spec.seed, device, workers, clock)
-    image, scores = final.checkpoint.image, dict[str, Any]()
-    if folds:
-        found = []
-        for n, fold in enumerate(folds, 1):
-            say(f"Fold {n} of {len(folds)}")
-            found.append(fold.outcomes(fold.run(fitting, run.folder / runs.FOLDS / f"{n}.pt")))
-        scores["folds"] = [scoring.score(some, TOLERANCE_DEG, image) for some in found]
-        pooled = [outcome for some in found for outcome in some]
-        scores["cross_validation"] = scoring.score(pooled, TOLERANCE_DEG, image)
-        say(f"Cross-validation:\n{scoring.describe(scores['cross_validation'])}\nFinal fit")
     if (run.folder / runs.SCORES).exists():
         say("That run has finished already; --overwrite would train it again.")
-    network = final.run(fitting, run.folder / runs.CHECKPOINT)
-    shown = final.outcomes(network)
-    if shown:
-        scores["val"] = scoring.score(shown, TOLERANCE_DEG, image)
+    for path in mine:
+        if folds:
+            say("Final fit" if fits[path] is final else f"Fold {path.parent.name} of {len(folds)}")
+        fits[path].run(fitting, path)
+    if not all(fit.restore(path) == spec.epochs for path, fit in fits.items()):
+        say("This part is done. The last one to finish will write the scores.")
+        return run.folder, {}
+    return run.folder, _score(run, final, folds, device)
+
+
+def _score(run: Run, final: _Fit, folds: list[_Fit], device: torch.device) -> dict[str, Any]:
+    store, checkpoint, snrs = final.store, final.checkpoint, run.spec.snrs
+    score = partial(scoring.score, tolerance_deg=TOLERANCE_DEG, image=checkpoint.image)
+    scores: dict[str, Any] = {}
+    if folds:
+        found = [fold.outcomes(device) for fold in folds]
+        scores["folds"] = [score(some) for some in found]
+        scores["cross_validation"] = score([outcome for some in found for outcome in some])
+    if shown := final.outcomes(device):
+        scores["val"] = score(shown)
     if labelled(store, "test"):
-        tested = {
-            snr: test_outcomes(run, final.checkpoint, store, snr, device) for snr in spec.snrs
-        }
-        scores["test"] = {snr: scoring.score(o, TOLERANCE_DEG, image) for snr, o in tested.items()}
-        shown = tested[spec.snrs[0]]
-    _write_results(run, final.checkpoint, shown, scores)
-    return run.folder, scores
+        tested = {snr: test_outcomes(run, checkpoint, store, snr, device) for snr in snrs}
+        scores["test"] = {snr: score(some) for snr, some in tested.items()}
+        shown = tested[snrs[0]]
+    _write_results(run, checkpoint, shown, scores)
+    return scores
 
 
 def _write_results(

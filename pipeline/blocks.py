@@ -43,6 +43,8 @@ class BlockTask:
         banks = [bank for bank in self.banks if not bank.is_done(self.block)]
         if not banks:
             return  # another run of the same command got here first
+        for bank in banks:
+            bank.discard_if_damaged(self.block)
         with ExitStack() as shard_files:
             paths = [bank.shard_path(self.block) for bank in banks]
             outs = [shard_files.enter_context(files.replacing(path)) for path in paths]
@@ -52,7 +54,6 @@ class BlockTask:
                 for bank, total in zip(banks, sums, strict=True):
                     content = nodes.with_crc(total.tobytes())
                     files.ensure(bank.sums_path(self.block), content, sync=True)
-                    bank.mark_path(self.block).unlink(missing_ok=True)
 
     def _write_shards(self, banks: list[Bank], outs: list[BinaryIO], shift: Shift) -> Doubles:
         bank = banks[0]

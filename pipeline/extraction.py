@@ -1,18 +1,17 @@
 """Extraction from end to end: check, plan, survey, describe, compute."""
 
-import shlex
 import shutil
 import time
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from importlib.metadata import version
+from functools import partial
 from pathlib import Path
 
 from asdl.features.errors import AsdlError
 from asdl.pipeline import files, forecast, selection
 from asdl.pipeline.blocks import BlockTask
 from asdl.pipeline.corpus import Corpus, open_corpus
-from asdl.pipeline.plan import Plan, distinct_planes, make_plan, share
+from asdl.pipeline.plan import Plan, Wanted, make_plan, share
 from asdl.pipeline.progress import say
 from asdl.pipeline.store import nodes, records, writer
 from asdl.pipeline.store.banks import declared_banks
@@ -64,15 +63,10 @@ class _Extraction:
     def __init__(self, job: Job) -> None:
         self.job, self.root = job, job.store.absolute()
         self.corpus = corpus = open_corpus(job.manifest)
-        array = corpus.manifest.array
-        self.features = selection.parse_features(job.features)
-        self.mics = job.mics or str(len(array.mics))
-        subsets = [
-            selection.find_subset(name, array.named_subsets, len(array.mics))
-            for name in selection.parse_mics(self.mics)
-        ]
-        self.planes = distinct_planes(self.features, subsets)
-        self.snrs = selection.parse_snrs(job.snr) if job.snr else corpus.manifest.snr
+        array, snr = corpus.manifest.array, job.snr or ",".join(corpus.manifest.snr)
+        self.wanted = Wanted.parse(
+            job.features, job.mics, snr, array.named_subsets, len(array.mics)
+        )
         self.found = writer.inspect_store(self.root)
         self.recipe = _recipe(job, corpus, self.found)
         self.replacing = self.found.recipe not in (None, self.recipe)
@@ -100,25 +94,27 @@ class _Extraction:
 
     def plan(self) -> Plan:
         """For the whole corpus. Audio that has not been surveyed yet counts as new."""
-        requests = list(self.found.requests)
-        declared = declared_banks(requests)
-        lost = writer.unlisted_banks(self.root, self.recipe, self.sources.values(), declared)
-        if lost:
-            declared = declared_banks([*requests, Request("", {}, lost)])
+        declared = declared_banks(self.found.requests)
+        find = partial(writer.unlisted_banks, self.root, self.recipe, self.sources.values())
+        if lost := find(declared):
+            # Another part may just have begun them, in which case its request is there by now.
+            self.found = writer.inspect_store(self.root)
+            declared = declared_banks(self.found.requests)
+            lost = [bank for bank in find(declared) if bank in lost]
         sources = [
             self.sources.get(name) or Source(name, audio.samples, "", "", 0.0, None)
             for name, audio in self.corpus.audio.items()
         ]
-        plan = make_plan(self.root, self.recipe, sources, self.planes, self.snrs, declared)
-        return replace(plan, new=lost + plan.new)
+        return make_plan(self.root, self.recipe, sources, self.wanted, declared, lost)
 
     def announce(self, plan: Plan) -> None:
         seconds = sum(audio.seconds for audio in self.corpus.audio.values())
+        planes = counted(len(self.wanted.planes), "distinct plane")
         say(
             f"{counted(len(self.corpus.audio), 'recording')} ({duration_text(seconds)}), "
-            f"{counted(len(self.planes), 'distinct plane')}, SNR {', '.join(self.snrs)}."
+            f"{planes}, SNR {', '.join(self.wanted.snrs)}."
         )
-        if self.job.snr is None and len(self.snrs) < len(selection.ALL_SNRS):
+        if self.job.snr is None and len(self.wanted.snrs) < len(selection.ALL_SNRS):
             say("`--snr all` would add noise at each of the paper's levels: 40 to 0 dB.")
         say(f"To write in {self.job.store}: {size_text(plan.bytes)} in {plan.files:,} files.")
         dropped = (
@@ -131,7 +127,7 @@ class _Extraction:
             )
 
     def survey(self, workers: Workers) -> None:
-        noisy = self.snrs != [selection.CLEAN]
+        noisy = self.wanted.snrs != [selection.CLEAN]
 
         def is_known(name: str) -> bool:
             source, stamp = self.sources.get(name), self.corpus.audio[name].stamp
@@ -164,8 +160,7 @@ class _Extraction:
         writer.write(self.catalog.files(root), sync=True)
         plan, requests = self.plan(), list(self.found.requests)
         if plan.new:
-            versions = {name: version(name) for name in ("asdl-pipeline", "numba", "numpy")}
-            requests.append(Request(self._command(), versions, plan.new))
+            requests.append(Request(self.wanted.command, writer.versions(), plan.new))
             writer.write(requests[-1].files(root, recipe), sync=True)
         writer.clear_requests(root, recipe, self.found.broken_requests)
         banks = {demand.planes for request in requests for demand in request.demands}
@@ -177,6 +172,8 @@ class _Extraction:
                     writer.write(self.labels[name])
                 elif (labels := self.corpus.labels(recording)) is not None:
                     writer.write(records.label_files(root, name, labels))
+                else:
+                    writer.remove(records.recording_folder(root, name) / "labels")
         alike = defaultdict(list)
         for bank, missing in plan.banks.items():
             if (name := bank.source.id) in self.mine:
@@ -200,12 +197,6 @@ class _Extraction:
             f"wrote {size_text(written)} in {duration_text(seconds)}" if tasks else "nothing to do"
         )
         say(f"{what} is complete: {done}.")
-
-    def _command(self) -> str:
-        features, snrs = ",".join(self.features), ",".join(self.snrs)
-        return shlex.join(
-            ["asdl-extract", "--features", features, "--mics", self.mics, "--snr", snrs]
-        )
 
 
 def _recipe(job: Job, corpus: Corpus, found: writer.Contents) -> Recipe:

@@ -1,5 +1,6 @@
 """Write files so that a reader sees the old one or the new one, whenever the writer is killed."""
 
+import errno
 import os
 import secrets
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 PARTIAL = ".partial"
+_TRIES = 100
 
 
 @contextmanager
@@ -34,10 +36,14 @@ def replacing(path: Path, *, sync: bool = True) -> Iterator[BinaryIO]:
 
 def ensure(path: Path, content: bytes, *, sync: bool = False) -> None:
     """Make `path` hold `content`, writing only if it does not."""
-    while _content(path) != content:
+    for _ in range(_TRIES):
+        if _content(path) == content:
+            return
         path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path, sync=sync) as file:
+        # If another process clears the folder meanwhile, go round again.
+        with suppress(FileNotFoundError), replacing(path, sync=sync) as file:
             file.write(content)
+    raise OSError(errno.EIO, "It does not keep what is written to it", str(path))
 
 
 def _content(path: Path) -> bytes | None:

@@ -1,13 +1,15 @@
 """Decide which banks a command needs, and which of their blocks are still to do."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Self
 
 from asdl.features.planes import Plane, Subset
 from asdl.features.registry import KINDS, planes_of
+from asdl.pipeline import selection
 from asdl.pipeline.store import shards
 from asdl.pipeline.store.banks import Bank, Declared, PlaneList
 from asdl.pipeline.store.records import Demand, Planes, Recipe, Source
@@ -24,6 +26,24 @@ def _ordered(planes: Iterable[Plane]) -> Planes:
 
 def distinct_planes(features: Sequence[str], subsets: Sequence[Subset]) -> Planes:
     return _ordered({p for name in features for subset in subsets for p in planes_of(name, subset)})
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What --features, --mics and --snr ask for."""
+
+    planes: Planes
+    snrs: list[str]
+    command: str
+
+    @classmethod
+    def parse(
+        cls, features: str, mics: str | None, snr: str, named: Mapping[str, Subset], channels: int
+    ) -> Self:
+        mics, snrs = mics or str(channels), selection.parse_snrs(snr)
+        subsets = [selection.find_subset(n, named, channels) for n in selection.parse_mics(mics)]
+        planes = distinct_planes(selection.parse_features(features), subsets)
+        return cls(planes, snrs, selection.extract_command(features, mics, ",".join(snrs)))
 
 
 @dataclass(frozen=True)
@@ -48,34 +68,41 @@ def make_plan(
     root: Path,
     recipe: Recipe,
     sources: Iterable[Source],
-    wanted: Planes,
-    snrs: Sequence[str],
+    wanted: Wanted,
     declared: Declared,
+    lost: Iterable[Bank],
 ) -> Plan:
     """Reuse the banks that the store has, and put the planes that they lack in new ones.
 
     A bank that also holds unwanted planes is finished only where it has been begun, so that a
-    large command that was abandoned does not burden a small one.
+    large command that was abandoned does not burden a small one. `lost` banks are on disk but in
+    no request, and go into the new one.
     """
     chunk_bytes = shards.ShardForm(1, recipe.settings.width, recipe.dtype).chunk_bytes
     most = _MAX_STEP_BYTES // chunk_bytes
 
     @cache
     def shared(listed: PlaneList) -> int:
-        return len(listed.rows.keys() & wanted)
+        return len(listed.rows.keys() & wanted.planes)
 
     @cache
     def remainder(kept: tuple[PlaneList, ...]) -> list[PlaneList]:
-        rest = tuple(plane for plane in wanted if not any(plane in held.rows for held in kept))
+        rest = tuple(
+            plane for plane in wanted.planes if not any(plane in held.rows for held in kept)
+        )
         return [PlaneList(rest[first : first + most]) for first in range(0, len(rest), most)]
 
     banks = {}
     added: dict[PlaneList, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for bank in lost:
+        added[bank.planes][bank.source.id].append(bank.snr)
+    adopted = {listed: dict(by_recording) for listed, by_recording in added.items()}
     for source in sources:
-        for snr in snrs:
+        for snr in wanted.snrs:
+            found = [listed for listed in adopted if snr in adopted[listed].get(source.id, ())]
             kept = tuple(
                 listed
-                for listed in declared.get((source.id, snr), ())
+                for listed in (*declared.get(source.id, {}).get(snr, ()), *found)
                 if shared(listed) == len(listed.planes)
                 or (shared(listed) and Bank(root, recipe, source, snr, listed).is_started())
             )
@@ -90,7 +117,7 @@ def make_plan(
 def _demands(listed: PlaneList, snrs_by_recording: dict[str, list[str]]) -> list[Demand]:
     alike = defaultdict(list)
     for name, snrs in snrs_by_recording.items():
-        alike[tuple(snrs)].append(name)
+        alike[tuple(selection.ordered_snrs(snrs))].append(name)
     return [Demand(listed.planes, snrs, tuple(names)) for snrs, names in alike.items()]
 
 

@@ -1,6 +1,7 @@
 """What users type to choose features, microphone subsets and SNRs."""
 
 import re
+import shlex
 from collections.abc import Iterable, Mapping
 
 from asdl.features.errors import AsdlError
@@ -60,3 +61,7 @@ def find_subset(name: str | int, named: Mapping[str, Subset], channels: int) -> 
         return tuple(range(int(text)))
     choices = "".join(f", or {other}" for other in named if not other.isdecimal())
     raise AsdlError(f"There is no microphone subset {text!r}. Give 1 to {channels}{choices}.")
+
+
+def extract_command(features: str, mics: str, snr: str) -> str:
+    return shlex.join(["asdl-extract", "--features", features, "--mics", mics, "--snr", snr])

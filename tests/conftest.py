@@ -1,7 +1,7 @@
 from pathlib import Path
 
 import pytest
-from corpora import make_corpus
+from corpora import Reference, make_corpus, run, tree
 from hypothesis import settings
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
@@ -26,3 +26,21 @@ def manifest(tmp_path):
 @pytest.fixture
 def store(tmp_path):
     return tmp_path / "feats.zarr"
+
+
+@pytest.fixture(scope="session")
+def reference(tmp_path_factory):
+    """The words of a command, without --store; and the files that it writes with one worker."""
+    folder = tmp_path_factory.mktemp("reference")
+    manifest = make_corpus(folder / "corpus", ["train", "train", "test"], 9)
+    words = [
+        "extract",
+        "--manifest",
+        str(manifest),
+        "--features",
+        "gcc-ref,bf3",
+        "--snr",
+        "clean,10",
+    ]
+    run(*words, "--store", folder / "feats.zarr", "--workers", 1)
+    return Reference(words, folder / "feats.zarr", tree(folder / "feats.zarr"))

@@ -1,6 +1,9 @@
 """Small corpora of plane waves, and shorthands for the commands."""
 
 import hashlib
+import sys
+import time
+from collections import namedtuple
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +14,8 @@ from click.testing import CliRunner
 
 from asdl.cli.main import main
 
+ASDL = str(Path(sys.executable).with_name("asdl"))
+Reference = namedtuple("Reference", "words store files")
 RATE = 16000
 MICS = [[0, -0.225, 0], [0, -0.05, 0.1], [0, 0.1, 0], [0, 0.225, 0]]
 
@@ -75,3 +80,14 @@ def tree(folder):
         for path in Path(folder).rglob("*")
         if path.is_file()
     }
+
+
+def wait_for(condition, seconds=45):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.002)
+
+
+def is_writing_a_shard(store):
+    return any(store.glob("recordings/*/*/planes/c.*.partial"))

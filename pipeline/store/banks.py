@@ -4,11 +4,11 @@ Its folder is named after the recipe, the audio and the planes, so results of di
 cannot share one. A block is complete once its shard and its sums are both in place.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -31,19 +31,25 @@ class PlaneList:
         self.rows: dict[Plane, int] = {plane: row for row, plane in enumerate(planes)}
         self.digest = nodes.digest(self.names)
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, PlaneList) and other.digest == self.digest
 
-Declared = dict[tuple[str, str], list[PlaneList]]  # by recording and SNR
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+
+Declared = dict[str, dict[str, list[PlaneList]]]  # by recording, then SNR
 
 
 def declared_banks(requests: Iterable[Request]) -> Declared:
-    declared: Declared = defaultdict(list)
-    known: dict[Planes, PlaneList] = {}
+    declared: Declared = {}
     for demand in (demand for request in requests for demand in request.demands):
-        planes = known.setdefault(demand.planes, PlaneList(demand.planes))
-        for cell in ((name, snr) for name in demand.recordings for snr in demand.snrs):
-            if planes not in declared[cell]:
-                declared[cell].append(planes)
-    return dict(declared)
+        planes = PlaneList(demand.planes)
+        for name, snr in product(demand.recordings, demand.snrs):
+            lists = declared.setdefault(name, {}).setdefault(snr, [])
+            if planes not in lists:
+                lists.append(planes)
+    return declared
 
 
 @dataclass(frozen=True)
@@ -108,6 +114,14 @@ class Bank:
             return sizes == self.block_bytes(block) and not self.mark_path(block).exists()
         return False
 
+    def discard_if_damaged(self, block: int) -> None:
+        """Once it is gone, a shard in its place can only be a good one."""
+        path, size = self.shard_path(block), self.block_bytes(block)[0]
+        with suppress(FileNotFoundError):
+            if self.mark_path(block).exists() or path.stat().st_size != size:
+                path.unlink()
+        self.mark_path(block).unlink(missing_ok=True)
+
     def missing_blocks(self) -> list[int]:
         if not self.folder.is_dir():
             return list(self.blocks)
@@ -127,3 +141,8 @@ class Bank:
         if len(content) != self.block_bytes(block)[1]:
             raise nodes.damaged(path, "has the wrong size")
         return np.frombuffer(nodes.without_crc(content, path)).reshape(self.form.planes, 2, -1)
+
+
+def banks_of(root: Path, recipe: Recipe, source: Source, declared: Declared) -> list[Bank]:
+    by_snr = declared.get(source.id, {})
+    return [Bank(root, recipe, source, snr, planes) for snr in by_snr for planes in by_snr[snr]]

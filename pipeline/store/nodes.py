@@ -22,7 +22,7 @@ Files = dict[Path, bytes]
 
 
 def damaged(path: Path, problem: str) -> DamagedError:
-    return DamagedError(f"{path} {problem}. Run `asdl verify` on the store to see how to mend it.")
+    return DamagedError(f"{path} {problem}")
 
 
 def digest(value: Any) -> str:

@@ -1,6 +1,7 @@
 """Read features, labels and statistics from a store. Missing or damaged data is an error."""
 
 import os
+import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -15,10 +16,11 @@ from asdl.features.kernels.halves import unpack
 from asdl.features.planes import Plane, Subset
 from asdl.features.registry import FEATURES, KINDS, planes_of
 from asdl.pipeline.labels import FIELDS
-from asdl.pipeline.selection import CLEAN, find_subset, ordered_snrs, snr_name
+from asdl.pipeline.selection import CLEAN, extract_command, find_subset, ordered_snrs, snr_name
 from asdl.pipeline.store import nodes, records, shards
-from asdl.pipeline.store.banks import Bank, PlaneList, declared_banks
-from asdl.pipeline.store.records import Catalog, Entry, Request, Source
+from asdl.pipeline.store.banks import Bank, declared_banks
+from asdl.pipeline.store.constants import constant_files
+from asdl.pipeline.store.records import Catalog, Entry, Recipe, Request, Source
 from asdl.pipeline.store.scaling import Scaler, fit_scaler
 
 
@@ -74,11 +76,10 @@ class Store:
         self.requests = [
             Request.read(f, self.recipe) for f in records.subfolders(root / "requests")
         ]
-        self._declared = {
-            cell: planes
-            for cell, planes in declared_banks(self.requests).items()
-            if cell[0] in self.catalog.entries
-        }
+        declared = declared_banks(self.requests)
+        self._declared = {name: declared.get(name, {}) for name in self.catalog.entries}
+        for path, content in constant_files(root, self.recipe, []).items():
+            nodes.check_file(path, content)
 
     @property
     def recordings(self) -> list[Entry]:
@@ -86,7 +87,7 @@ class Store:
 
     @property
     def snrs(self) -> list[str]:
-        return ordered_snrs(snr for _, snr in self._declared)
+        return ordered_snrs(snr for by_snr in self._declared.values() for snr in by_snr)
 
     def subset(self, mics: int | str | None) -> Subset:
         """Channels, from 0, of a subset given by count or name. None is the whole array."""
@@ -95,7 +96,7 @@ class Store:
 
     def holdings(self, snr: str) -> dict[str, list[str]]:
         """For each feature, the subsets that every recording has been asked to hold at an SNR."""
-        cells = {tuple(self._declared.get((name, snr), ())) for name in self.catalog.entries}
+        cells = {tuple(by_snr.get(snr, ())) for by_snr in self._declared.values()}
         common = set.intersection(*({p for bank in cell for p in bank.planes} for cell in cells))
         counts = map(str, range(1, len(self.settings.mics) + 1))
         held = defaultdict(list)
@@ -129,17 +130,19 @@ class Store:
         snr: str | float = CLEAN,
     ) -> Stack:
         """Locate features, to read stretches of them later."""
-        self._entry(recording)
-        snr, subset = snr_name(snr), self.subset(mics)
-        planes = planes_of(feature, subset)
-        lists = self._declared.get((recording, snr), [])
-        if not all(any(plane in listed.rows for listed in lists) for plane in planes):
-            name = len(subset) if mics is None else mics
-            raise AsdlError(
-                f"{self.root} lacks {feature} for microphones {name} at SNR {snr} (recording "
-                f"{recording!r}). Add it: asdl-extract --features {feature} --mics {name} "
-                f"--snr {snr} --store {self.root}"
-            )
+        snr, name = snr_name(snr), str(len(self.settings.mics) if mics is None else mics)
+        planes = planes_of(feature, self.subset(name))
+        return self.locate(recording, planes, snr, remedy=extract_command(feature, name, snr))
+
+    def locate(self, recording: str, planes: Sequence[Plane], snr: str, *, remedy: str) -> Stack:
+        """`remedy` is the command that would add these planes."""
+        lists = self._declared[self._entry(recording).id].get(snr, [])
+        for plane in planes:
+            if not any(plane in listed.rows for listed in lists):
+                raise AsdlError(
+                    f"{self.root} lacks {plane.name} at SNR {snr} for recording {recording!r}. "
+                    f"Add it: {remedy} --store {shlex.quote(str(self.root))}"
+                )
         banks = self.banks(recording, snr)
         if any(a.planes.rows.keys() & b.planes.rows for a, b in combinations(banks, 2)):
             banks.sort(key=lambda bank: len(bank.missing_blocks()))  # one may have been abandoned
@@ -151,13 +154,15 @@ class Store:
         for bank in {bank for bank, _, _ in runs}:
             for path, content in bank.files().items():
                 nodes.check_file(path, content)
+            for block in bank.missing_blocks():
+                raise nodes.damaged(bank.shard_path(block), "is unfinished, missing or damaged")
         return Stack(runs, len(planes), banks[0].frames, self.settings.width)
 
     def banks(self, recording: str, snr: str) -> list[Bank]:
         source = Source.read(self.root, recording)
         if (source.id, source.samples) != (recording, self._entry(recording).samples):
             raise nodes.damaged(records.recording_folder(self.root, recording), "is out of date")
-        lists: list[PlaneList] = self._declared.get((recording, snr), [])
+        lists = self._declared[recording].get(snr, [])
         return [Bank(self.root, self.recipe, source, snr, planes) for planes in lists]
 
     def audio_digest(self, recording: str) -> str:
@@ -165,18 +170,7 @@ class Store:
 
     def labels(self, recording: str) -> Floats | None:
         """The array that `asdl.pipeline.labels` describes, or None for an unlabelled recording."""
-        entry = self._entry(recording)
-        if entry.labels is None:
-            return None
-        path = records.recording_folder(self.root, recording) / "labels" / "c.0.0.0"
-        content = nodes.without_crc(nodes.read_file(path), path)
-        if nodes.digest(content) != entry.labels:
-            raise nodes.damaged(path, "is out of date")
-        frames = self.settings.label_frames(entry.samples)
-        labels = np.frombuffer(content, np.float32).reshape(frames, -1, len(FIELDS))
-        for part, expected in records.label_files(self.root, recording, labels).items():
-            nodes.check_file(part, expected)
-        return labels.copy()
+        return stored_labels(self.root, self.recipe, self._entry(recording))
 
     def scaler(self, stacks: Iterable[Stack], planes: Sequence[Plane]) -> Scaler:
         """Normalisation by the statistics of these stacks alone."""
@@ -193,6 +187,20 @@ class Store:
             some = ", ".join(map(repr, list(self.catalog.entries)[:5]))
             raise AsdlError(f"{self.root} has no recording {recording!r}. Its ids begin {some}.")
         return self.catalog.entries[recording]
+
+
+def stored_labels(root: Path, recipe: Recipe, entry: Entry) -> Floats | None:
+    if entry.labels is None:
+        return None
+    path = records.recording_folder(root, entry.id) / "labels" / "c.0.0.0"
+    content = nodes.without_crc(nodes.read_file(path), path)
+    if nodes.digest(content) != entry.labels:
+        raise nodes.damaged(path, "is out of date")
+    frames = recipe.settings.label_frames(entry.samples)
+    labels = np.frombuffer(content, np.float32).reshape(frames, -1, len(FIELDS))
+    for part, expected in records.label_files(root, entry.id, labels).items():
+        nodes.check_file(part, expected)
+    return labels.copy()
 
 
 def existing_root(path: str | os.PathLike[str]) -> Path:

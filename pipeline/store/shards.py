@@ -118,9 +118,7 @@ def open_shard(path: Path, form: ShardForm, frames: int) -> Iterator[ShardReader
     try:
         file = path.open("rb", buffering=0)
     except FileNotFoundError:
-        raise nodes.damaged(
-            path, "is missing: extraction has not finished, or it was lost"
-        ) from None
+        raise nodes.damaged(path, "is missing") from None
     with file:
         size, expected = file.seek(0, os.SEEK_END), form.file_bytes(frames)
         if size != expected:

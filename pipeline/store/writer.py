@@ -8,14 +8,15 @@ import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 
 from asdl.features.errors import AsdlError, DamagedError
 from asdl.features.planes import Plane
 from asdl.pipeline import files
 from asdl.pipeline.store import nodes, records
-from asdl.pipeline.store.banks import Bank, Declared, PlaneList
-from asdl.pipeline.store.records import Catalog, Demand, Recipe, Request, Source
+from asdl.pipeline.store.banks import Bank, Declared, PlaneList, banks_of
+from asdl.pipeline.store.records import Catalog, Recipe, Request, Source
 
 # A store's own top level. Whatever else a user keeps there is left alone.
 _PARTS = ("recordings", "requests", "beams", "mics", "catalog")
@@ -63,24 +64,24 @@ def known_source(root: Path, name: str) -> Source | None:
 
 def unlisted_banks(
     root: Path, recipe: Recipe, sources: Iterable[Source], declared: Declared
-) -> list[Demand]:
+) -> list[Bank]:
     """Banks whose request has been lost. A folder's name proves what made it."""
-    by_recording: dict[str, list[tuple[str, PlaneList]]] = {}
-    for (name, snr), lists in declared.items():
-        by_recording.setdefault(name, []).extend((snr, listed) for listed in lists)
     found = []
     for source in sources:
-        cells = by_recording.get(source.id, [])
-        known = {Bank(root, recipe, source, *cell).folder for cell in cells}
+        known = {bank.folder for bank in banks_of(root, recipe, source, declared)}
         for folder in records.subfolders(records.recording_folder(root, source.id)):
             if folder in known or folder.name == "labels":
                 continue
             with suppress(ValueError, LookupError, TypeError, AttributeError):
                 about = nodes.read_document(folder / "planes" / nodes.DOCUMENT)["attributes"]
                 listed = PlaneList(tuple(map(Plane.from_name, about["planes"])))
-                if Bank(root, recipe, source, about["snr"], listed).folder == folder:
-                    found.append(Demand(listed.planes, (about["snr"],), (source.id,)))
+                if (bank := Bank(root, recipe, source, about["snr"], listed)).folder == folder:
+                    found.append(bank)
     return found
+
+
+def versions() -> dict[str, str]:
+    return {name: version(name) for name in ("asdl-pipeline", "numba", "numpy", "scipy")}
 
 
 def write(wanted: nodes.Files, *, sync: bool = False) -> None:

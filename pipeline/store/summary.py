@@ -1,0 +1,80 @@
+"""What a store holds, from its metadata and file sizes."""
+
+from itertools import groupby
+from typing import Any
+
+from asdl.features.errors import DamagedError
+from asdl.pipeline.store.reader import Store
+from asdl.pipeline.store.records import FORMAT
+from asdl.pipeline.text import counted, duration_text, size_text
+
+
+def summarise(store: Store) -> dict[str, Any]:
+    splits: dict[str, dict[str, float]] = {}
+    unfinished = []
+    for entry in store.recordings:
+        split = splits.setdefault(entry.split, {"recordings": 0, "labelled": 0, "seconds": 0})
+        split["recordings"] += 1
+        split["labelled"] += entry.labels is not None
+        split["seconds"] += entry.samples / store.settings.sample_rate
+        try:
+            if any(b.missing_blocks() for snr in store.snrs for b in store.banks(entry.id, snr)):
+                unfinished.append(entry.id)
+        except DamagedError:
+            unfinished.append(entry.id)
+    sizes = [path.stat().st_size for path in store.root.rglob("*")]
+    return {
+        "path": str(store.root),
+        "format": FORMAT,
+        "bytes": sum(sizes),
+        "files": len(sizes),
+        "recipe": store.recipe.to_plain(),
+        "views": store.catalog.views.model_dump(),
+        "splits": splits,
+        "holds": {snr: store.holdings(snr) for snr in store.snrs},
+        "unfinished": unfinished,
+        "requests": [{"command": r.command, "versions": r.versions} for r in store.requests],
+    }
+
+
+def _ranges(names: list[str]) -> str:
+    """As --mics takes them."""
+    parts = []
+    for _, group in groupby(
+        enumerate(names), lambda n: int(n[1]) - n[0] if n[1].isdecimal() else n
+    ):
+        first, *rest = (name for _, name in group)
+        parts.append(f"{first}..{rest[-1]}" if rest else first)
+    return ",".join(parts)
+
+
+def describe(summary: dict[str, Any]) -> str:
+    recipe, unfinished = summary["recipe"], summary["unfinished"]
+    lines = [
+        f"{summary['path']}: format {summary['format']}, {size_text(summary['bytes'])} in "
+        f"{summary['files']:,} files and folders",
+        f"{counted(len(recipe['mics']), 'microphone')} at {recipe['sample_rate']} Hz, "
+        f"{recipe['fps']} fps, {recipe['field_of_view_deg']:g}° in "
+        f"{counted(summary['views']['count'], 'view')}",
+        f"{recipe['width']} bins of {recipe['dtype']}, FFT {recipe['n_fft']}, band "
+        f"{recipe['band_hz'][0]:g} to {recipe['band_hz'][1]:g} Hz, {recipe['noise']} noise with "
+        f"seed {recipe['seed']}",
+    ]
+    for name, split in summary["splits"].items():
+        lines.append(
+            f"{name}: {counted(split['recordings'], 'recording')} ({split['labelled']} labelled), "
+            f"{duration_text(split['seconds'])}"
+        )
+    for snr, held in summary["holds"].items():
+        lines.append(f"SNR {snr}:" if held else f"SNR {snr}: only some recordings")
+        lines += [f"  {feature:<11} --mics {_ranges(names)}" for feature, names in held.items()]
+    for request in summary["requests"]:
+        versions = ", ".join(f"{name} {number}" for name, number in request["versions"].items())
+        lines.append(f"Made by: {request['command']}  ({versions})")
+    lines.append(
+        f"Unfinished: {counted(len(unfinished), 'recording')}, such as {unfinished[0]!r}. "
+        "`asdl verify` names the pieces."
+        if unfinished
+        else "Every block is in place. `asdl verify` checks their contents."
+    )
+    return "\n".join(lines)
