@@ -34,7 +34,8 @@ class ClusterWorkers(Workers):
     def _run(self, tasks: Sequence[Task[R]], finished: Callable[[int], None]) -> list[R]:
         if not self._client.nthreads():
             say("Waiting for the cluster's first worker.")
-        waiting, running, numbers = enumerate(tasks), as_completed(loop=self._client.loop), {}
+        waiting, running = enumerate(tasks), as_completed(loop=self._client.loop)
+        numbers: dict[Any, int] = {}
         results: dict[int, R] = {}
         try:
             while len(results) < len(tasks):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import dask
-from distributed import Client
+from distributed import Client, Status
 
 from asdl.features.errors import AsdlError
 from asdl.pipeline.cluster import ClusterWorkers
@@ -32,7 +32,13 @@ async def _submit(cluster: Any, jobs: int) -> None:
     """Scaling from inside the event loop lets a refused job raise here, not just be logged."""
     logging.getLogger("tornado.application").setLevel(logging.CRITICAL)
     cluster.scale(jobs=jobs)
-    await cluster
+    try:
+        await cluster
+    except (RuntimeError, OSError):
+        for job in cluster.workers.values():
+            if job.job_id is None:
+                job.status = Status.failed  # or closing the cluster fails an assertion
+        raise
 
 
 @contextmanager
