@@ -9,21 +9,21 @@ import numpy as np
 import torch
 from harness import RATE, best_seconds, note, target
 
-from asdl.features import FEATURES, compute
+from asdl.features import compute
 from asdl.features.arrays import Floats
 from asdl.features.engine import BATCH, Engine
 from asdl.features.kernels.simd import aligned_zeros
 from asdl.features.registry import KINDS, planes_of
 from asdl.features.stft import Stft, excerpt
 from asdl.pipeline.plan import distinct_planes
-from asdl.pipeline.selection import find_subset
+from asdl.pipeline.selection import find_subset, parse_features
 from asdl.pipeline.simulation.studio import STUDIO
 
 SECONDS = 4
 SETTINGS = STUDIO.settings(RATE)
 AUDIO = 0.1 * np.random.default_rng(0).standard_normal((16, SECONDS * RATE), np.float32)
-SUBSETS = [find_subset(n, STUDIO.array.named_subsets, 16) for n in range(2, 17)]
-GRID = list(distinct_planes(list(FEATURES), SUBSETS))
+SUBSETS = [find_subset(n, STUDIO.array.named_subsets, SETTINGS) for n in range(2, 17)]
+GRID = list(distinct_planes(parse_features("all"), SUBSETS, SETTINGS))
 
 
 def _check(ours: Floats, theirs: Floats) -> None:
@@ -37,7 +37,7 @@ def _ms(seconds: float) -> str:
 
 
 def _single(feature: str, least: float) -> None:
-    planes = planes_of(feature, tuple(range(16)))
+    planes = planes_of(feature, tuple(range(16)), SETTINGS)
     baseline, shape = baselines.Torch(SETTINGS, planes), (len(planes), 480 * SECONDS, 64)
     rig = {"sample_rate": RATE, "mics": STUDIO.array.mics, "fps": 30, "field_of_view": 55}
     runs = {

@@ -13,6 +13,7 @@ from asdl.models.loader import Batch, Clips, load
 from asdl.models.network import Network, Shape
 from asdl.models.registry import MODELS
 from asdl.pipeline import Store, open_store
+from asdl.pipeline.manifest import Views
 from asdl.pipeline.workers import allocated_cores
 
 _CPU = torch.device("cpu")
@@ -67,16 +68,18 @@ def _step(network: Network, optimiser: torch.optim.Optimizer, batch: Batch) -> N
     optimiser.step()
 
 
-def _trainer(name: str, views: int) -> tuple[Network, torch.optim.Optimizer]:
-    network = MODELS[name].build(Shape(16, 64, views, False)).to(memory_format=torch.channels_last)
+def _trainer(store: Store, views: int) -> tuple[Network, torch.optim.Optimizer]:
+    shape = Shape(store.settings, store.planes("gcc-ref"), Views(count=views))
+    network = MODELS["small"].build(shape).to(memory_format=torch.channels_last)
     return network, torch.optim.AdamW(network.parameters(), fused=True)
 
 
 def training(folder: Path) -> None:
     torch.set_num_threads(allocated_cores())
-    clips = Clips(_store(folder), _NAMES, feature="gcc-ref", time_pool=MODELS["small"].time_pool)
+    store = _store(folder)
+    clips = Clips(store, _NAMES, feature="gcc-ref", time_pool=MODELS["small"].time_pool)
     batches = clips.shuffled(8, np.random.default_rng(0), shift=True)
-    shared, separate = _trainer("small", 11), _trainer("small", 1)
+    shared, separate = _trainer(store, 11), _trainer(store, 1)
     waits = []
 
     def all_views_at_once() -> None:

@@ -18,6 +18,11 @@ manifest_option = click.option(
 )
 store_option = click.option("--store", type=PATH, default="feats.zarr", help="The feature store.")
 device_option = click.option("--device", show_default="cuda if present, otherwise cpu")
+model_option = click.option(
+    "--model",
+    show_default="paper on CUDA, otherwise small",
+    help="paper, small, or srp, which needs no training.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 

@@ -4,14 +4,18 @@ import click
 
 from asdl.cli.common import HELP
 from asdl.cli.evaluate import evaluate
+from asdl.cli.export import export
 from asdl.cli.extract import extract
+from asdl.cli.importing import importing
 from asdl.cli.simulate import simulate
 from asdl.cli.stores import info, stage, verify
+from asdl.cli.study import study
 from asdl.cli.train import train
 
 
 @click.group(
-    commands=[simulate, extract, train, evaluate, info, verify, stage], context_settings=HELP
+    commands=[simulate, importing, extract, train, evaluate, study, export, info, verify, stage],
+    context_settings=HELP,
 )
 @click.version_option(package_name="asdl-pipeline")
 def main() -> None:

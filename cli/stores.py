@@ -67,7 +67,7 @@ def stage(store: Path, out: Path, features: str, mics: str | None, snr: str) -> 
     from asdl.pipeline.workers import Workers, allocated_cores
 
     source = open_store(store)
-    wanted = Wanted.parse(features, mics, snr, source.catalog.subsets, len(source.settings.mics))
+    wanted = Wanted.parse(features, mics, snr, source.catalog.subsets, source.settings)
     copied = staging.stage(
         source, out, wanted.planes, wanted.snrs, wanted.command, Workers(allocated_cores())
     )

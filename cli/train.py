@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from asdl.cli.common import PATH, Command, device_option, part_option, store_option
+from asdl.cli.common import PATH, Command, device_option, model_option, part_option, store_option
 
 
 @click.command(cls=Command, resumes=True)
@@ -14,7 +14,7 @@ from asdl.cli.common import PATH, Command, device_option, part_option, store_opt
 @click.option(
     "--snr", show_default="the cleanest", help="Train on these together: clean,10 or all."
 )
-@click.option("--model", show_default="paper on CUDA, otherwise small", help="paper or small.")
+@model_option
 @click.option("--epochs", type=click.IntRange(1), show_default="the model's")
 @click.option(
     "--rate",

@@ -26,7 +26,7 @@ from asdl.features.kernels.simd import (
     store,
 )
 from asdl.features.kernels.tiles import log_mel, write_tile
-from asdl.features.planes import OUT, Fill, Plane, Subset
+from asdl.features.planes import OUT, Feature, Fill, Plane, Subset
 from asdl.features.settings import Settings
 from asdl.features.stft import SPECTRA, Spectra
 
@@ -36,8 +36,11 @@ BF15 = (-45, *range(-30, 31, 5), 45)
 _GROUP = 5  # beams summed at once: ten accumulators fill AVX2's registers without spilling
 
 
-def beams(azimuths_deg: Sequence[float], subset: Subset) -> list[Plane]:
-    return [Plane("beam", subset, float(azimuth)) for azimuth in azimuths_deg]
+def feature(azimuths_deg: Sequence[float]) -> Feature:
+    def planes(subset: Subset) -> list[Plane]:
+        return [Plane("beam", subset, float(azimuth)) for azimuth in azimuths_deg]
+
+    return Feature(planes, require=Settings.require_positions)
 
 
 def weights(settings: Settings, subset: Subset, azimuths_deg: Sequence[float]) -> Phasors:

@@ -67,3 +67,10 @@ def image_position(
 ) -> Doubles:
     """Where an azimuth falls in a view: 0 at the left edge, 1 at the right."""
     return 0.5 - wrapped_deg(np.subtract(azimuth_deg, offset_deg)) / field_of_view_deg
+
+
+def azimuth_of(
+    position: ArrayLike, field_of_view_deg: float, offset_deg: ArrayLike = 0.0
+) -> Doubles:
+    """The inverse of `image_position`."""
+    return wrapped_deg(np.add(np.subtract(0.5, position) * field_of_view_deg, offset_deg))

@@ -56,6 +56,8 @@ class Kind:
 class Feature:
     planes: Callable[[Subset], list[Plane]]
     min_mics: int = 2
+    # Given the feature's name, refuses an array that it cannot be computed for.
+    require: Callable[[Settings, str], None] = lambda settings, name: None
 
 
 def mic_table(planes: Sequence[Plane]) -> Ints:

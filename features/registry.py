@@ -5,6 +5,7 @@ from functools import partial
 from asdl.features import beams, gcc, logmel, magphase, salsa
 from asdl.features.errors import AsdlError
 from asdl.features.planes import Feature, Kind, Plane, Scaling, Subset
+from asdl.features.settings import Settings
 
 KINDS = {
     "logmel": Kind(logmel.prepare, Scaling.PER_BIN),
@@ -23,9 +24,9 @@ FEATURES = {
     "gcc": Feature(gcc.gcc),
     "salsa-ipd": Feature(partial(salsa.salsa, "ipd")),
     "salsa-lite": Feature(partial(salsa.salsa, "nipd")),
-    "bf3": Feature(partial(beams.beams, beams.BF3)),
-    "bf7": Feature(partial(beams.beams, beams.BF7)),
-    "bf15": Feature(partial(beams.beams, beams.BF15)),
+    "bf3": beams.feature(beams.BF3),
+    "bf7": beams.feature(beams.BF7),
+    "bf15": beams.feature(beams.BF15),
 }
 
 
@@ -37,7 +38,7 @@ def feature_name(text: str) -> str:
     return name
 
 
-def planes_of(feature: str, subset: Subset) -> list[Plane]:
+def planes_of(feature: str, subset: Subset, settings: Settings) -> list[Plane]:
     """A feature's channels, in order, for some microphones."""
     found = FEATURES[feature_name(feature)]
     if len(subset) < found.min_mics:
@@ -46,4 +47,5 @@ def planes_of(feature: str, subset: Subset) -> list[Plane]:
             f"{feature} needs at least {found.min_mics} microphones, not {len(subset)}. "
             f"Use more, or one of {', '.join(usable)}."
         )
+    found.require(settings, feature)
     return found.planes(subset)

@@ -19,12 +19,20 @@ _LINEAR_TOP_HZ = 6000
 
 
 @dataclass(frozen=True)
+class Unplaced:
+    """Channels without coordinates. The aperture is the most that two can lie apart."""
+
+    channels: int
+    aperture_m: float
+
+
+@dataclass(frozen=True)
 class Settings:
     """Make one with `Settings.derive`. docs/features.md defines each quantity."""
 
     sample_rate: int
     fps: Fraction
-    mics: tuple[tuple[float, ...], ...]
+    mics: tuple[tuple[float, ...], ...]  # a row is empty where its coordinates are not known
     field_of_view_deg: float
     speed_of_sound: float
     band_hz: tuple[float, float]
@@ -39,7 +47,7 @@ class Settings:
         cls,
         *,
         sample_rate: int,
-        mics: ArrayLike,
+        mics: ArrayLike | Unplaced,
         fps: float | Fraction,
         field_of_view: float,
         speed_of_sound: float = SPEED_OF_SOUND,
@@ -58,8 +66,12 @@ class Settings:
             if not low <= value <= high:
                 raise AsdlError(f"{name} is {float(value):g}. Give {low:g} to {high:g}.")
         sample_rate = int(sample_rate)
-        positions = geometry.checked_positions(mics)
-        path_m = geometry.max_path_difference_m(positions, field_of_view)
+        if isinstance(mics, Unplaced):  # taken to face forward, like the paper's
+            positions = np.empty((mics.channels, 0))
+            path_m = mics.aperture_m * math.sin(math.radians(min(field_of_view, 180) / 2))
+        else:
+            positions = geometry.checked_positions(mics)
+            path_m = geometry.max_path_difference_m(positions, field_of_view)
         lags = 2 * math.ceil(round(path_m / speed_of_sound * sample_rate, 9)) + 1
         needed = max(64, math.ceil(lags / 16) * 16)
         if needed > MAX_WIDTH:
@@ -106,7 +118,19 @@ class Settings:
         return cls(**fields)
 
     @property
+    def is_placed(self) -> bool:
+        return bool(self.mics[0])
+
+    def require_positions(self, purpose: str) -> None:
+        if not self.is_placed:
+            raise AsdlError(
+                f"{purpose} needs the microphones' coordinates, and the manifest has none. Give "
+                "them as array: mics, or leave that out."
+            )
+
+    @property
     def positions(self) -> Doubles:
+        self.require_positions("This")
         return np.array(self.mics)
 
     @property

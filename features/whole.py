@@ -71,7 +71,7 @@ def compute(
             raise AsdlError(f"audio has NaN or infinity in samples {start} to {stop}. Remove it.")
         return piece
 
-    planes = planes_of(feature, tuple(range(count)))
+    planes = planes_of(feature, tuple(range(count)), settings)
     if band is None and any(plane.kind == "gcc" for plane in planes):
         settings = derive(band=(0, spectrum_end_hz(read, length, settings.sample_rate)))
     engine, frames = Engine(settings, planes), settings.frames(length)

@@ -11,6 +11,7 @@ import torch
 
 from asdl.features.errors import AsdlError
 from asdl.features.planes import Subset
+from asdl.features.registry import planes_of
 from asdl.features.settings import Settings
 from asdl.models.network import Model, Network, Shape
 from asdl.models.registry import MODELS
@@ -50,8 +51,7 @@ class Checkpoint:
 
     @property
     def shape(self) -> Shape:
-        surround = self.settings.field_of_view_deg == 360
-        return Shape(len(self.scaler.mean), self.settings.width, self.views.count, surround)
+        return Shape(self.settings, planes_of(self.feature, self.subset, self.settings), self.views)
 
     def network(self, device: torch.device) -> Network:
         """With these weights, if there are any yet."""

@@ -9,10 +9,9 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from asdl.features.arrays import Floats
+from asdl.features.arrays import Doubles
 from asdl.features.errors import AsdlError
-from asdl.features.registry import planes_of
-from asdl.pipeline.labels import targets
+from asdl.pipeline.labels.talker import targets
 from asdl.pipeline.selection import CLEAN
 from asdl.pipeline.store.reader import Store
 from asdl.pipeline.store.scaling import Scaler
@@ -54,9 +53,7 @@ class Clips(Dataset[Batch]):
             for name in recordings
             for snr in snrs
         }
-        self.scaler = scaler or store.scaler(
-            self.stacks.values(), planes_of(feature, store.subset(mics))
-        )
+        self.scaler = scaler or store.scaler(self.stacks.values(), store.planes(feature, mics))
         self.targets = {name: _targets(store, name) for name in recordings}
         self.length = max(2, round(CLIP_SECONDS * settings.fps))
         self.time_pool, self.frames_per_label = time_pool, settings.frames_per_label
@@ -109,7 +106,7 @@ def clip_starts(frames: int, length: int) -> list[int]:
     return [*range(0, last, length // 2), last]
 
 
-def _targets(store: Store, name: str) -> Floats:
+def _targets(store: Store, name: str) -> Doubles:
     labels = store.labels(name)
     if labels is None:
         raise AsdlError(f"Recording {name!r} in {store.root} has no labels. Leave it out.")

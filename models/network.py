@@ -1,20 +1,36 @@
 """What the training loop needs of a network and of the way it is trained."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+
+from asdl.features.planes import Plane
+from asdl.features.settings import Settings
+from asdl.pipeline.manifest import Views
 
 
 @dataclass(frozen=True)
 class Shape:
     """What a network is built for."""
 
-    channels: int
-    width: int
-    views: int
-    surround: bool  # the field of view is 360°, so positions wrap
+    settings: Settings
+    planes: Sequence[Plane]
+    views: Views
+
+    @property
+    def channels(self) -> int:
+        return len(self.planes)
+
+    @property
+    def width(self) -> int:
+        return self.settings.width
+
+    @property
+    def surround(self) -> bool:
+        """Whether positions wrap round."""
+        return self.settings.field_of_view_deg == 360
 
 
 class Network(nn.Module):
@@ -25,15 +41,21 @@ class Network(nn.Module):
         raise NotImplementedError
 
 
+def rise_and_fall(done: float, epochs: int) -> float:
+    """Up over the first twentieth of training, then straight down to 0."""
+    return min(0.05 + 20 * done / epochs, 1 - done / epochs)
+
+
 @dataclass(frozen=True)
 class Model:
-    """A network with its recipe."""
+    """A network with its recipe. One with no epochs learns nothing, and takes raw features."""
 
     build: Callable[[Shape], Network]
     epochs: int
     rate: float
-    rate_factor: Callable[[float, int], float]  # given the epochs done so far, and in all
-    batch_clips: Callable[[Shape], int]
+    rate_factor: Callable[[float, int], float] = rise_and_fall  # given the epochs done, and in all
+    batch_clips: Callable[[Shape], int] = lambda _: 8
+    features: tuple[str, ...] = ()  # the only ones that it takes, best first
     time_pool: int = 1  # frames that the loader averages as it decodes them
     shift_clips: bool = False
     weight_decay: float = 0.0
@@ -51,7 +73,7 @@ class ViewHead(nn.Linear):
     """
 
     def __init__(self, inputs: int, shape: Shape) -> None:
-        super().__init__(inputs + shape.views, 3 if shape.surround else 2)
+        super().__init__(inputs + shape.views.count, 3 if shape.surround else 2)
 
     def forward(self, input: Tensor) -> Tensor:
         shared, by_view = self.weight[:, : input.shape[-1]], self.weight[:, input.shape[-1] :]

@@ -53,5 +53,5 @@ PAPER = Model(
     rate=1e-4,
     rate_factor=lambda done, _: 0.9 ** max(0, int(done) - 29),
     # The paper's batch is 32 (clip, view) pairs. So is ours, which keeps its steps per epoch.
-    batch_clips=lambda shape: max(2, round(32 / shape.views)),
+    batch_clips=lambda shape: max(2, round(32 / shape.views.count)),
 )

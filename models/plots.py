@@ -5,19 +5,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from asdl.features.geometry import wrapped_deg
 from asdl.models.scoring import Outcome
 from asdl.pipeline.files import replacing
 
 _MOST_POINTS = 20_000
 
 
-def save(figure: Figure, path: Path) -> None:
-    with replacing(path, sync=False) as file:
-        figure.savefig(file, format=path.suffix[1:], dpi=150)
+def save(figure: Figure, path: Path, dpi: int = 150) -> None:
+    """Fonts in a PDF are TrueType, since publishers refuse Type 3."""
+    with replacing(path, sync=False) as file, rc_context({"pdf.fonttype": 42}):
+        figure.savefig(file, format=path.suffix[1:], dpi=dpi)
 
 
 def loss_curve(history: Sequence[dict[str, Any]], title: str) -> Figure:
@@ -37,9 +38,7 @@ def positions(outcomes: Sequence[Outcome], tolerance_deg: float, title: str) -> 
     """Predicted against true position, for the frames that are both active and detected."""
     true, error = np.concatenate(
         [
-            np.stack([o.true_deg, wrapped_deg(o.predicted_deg - o.true_deg)])[
-                :, (o.confidence >= 0.5) & ~np.isnan(o.true_deg)
-            ]
+            np.stack([o.true_deg, o.miss_deg])[:, (o.confidence >= 0.5) & ~np.isnan(o.true_deg)]
             for o in outcomes
         ],
         axis=1,

@@ -5,9 +5,10 @@ import torch
 from asdl.features.errors import AsdlError
 from asdl.models.paper import PAPER
 from asdl.models.small import SMALL
+from asdl.models.srp import SRP
 from asdl.pipeline.workers import allocated_cores
 
-MODELS = {"paper": PAPER, "small": SMALL}
+MODELS = {"paper": PAPER, "small": SMALL, "srp": SRP}
 
 
 def model_name(name: str | None, device: torch.device) -> str:

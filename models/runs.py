@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -39,9 +40,8 @@ class Spec:
 
     def default_folder(self) -> Path:
         subset = f"{self.mics}mics" if self.mics.isdecimal() else "subset"
-        return (
-            Path("runs") / f"{self.feature}-{subset}-{self.model}-{nodes.digest(asdict(self))[:6]}"
-        )
+        name = re.sub(r"[^\w-]", "_", f"{self.feature[:40]}-{subset}-{self.model}")
+        return Path("runs") / f"{name}-{nodes.digest(asdict(self))[:6]}"
 
 
 def data_digest(store: Store, recordings: Sequence[str], mics: str) -> str:

@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from asdl.features.arrays import Doubles, Ints
 from asdl.features.errors import AsdlError
-from asdl.features.geometry import wrapped_deg
 from asdl.pipeline.text import plain_number
 
 THRESHOLDS = np.append(1 / (1 + np.exp(-np.arange(50, -50, -1) / 4)), 0.0)
+TOLERANCE_DEG = 2.0
+_ROUNDING = 0.75 * float(np.finfo(float).eps)  # of the difference between two positions
 HALF = 50  # THRESHOLDS[HALF] is 0.5
 
 
@@ -44,7 +45,8 @@ class Outcome:
     confidence: Doubles
     active: NDArray[np.bool_]
     true_deg: Doubles  # left of the view's centre; NaN where silent or unknown
-    predicted_deg: Doubles
+    miss_deg: Doubles  # predicted minus true
+    rounding_deg: float  # an error that is the tolerance but for this much is within it
 
     @classmethod
     def of(cls, group: str, predicted: NDArray[Any], targets: NDArray[Any], image: Image) -> Self:
@@ -54,23 +56,24 @@ class Outcome:
             a[labelled].T.astype(float) for a in (predicted, targets)
         )
         truth[active == 0] = np.nan
-        view = image.field_of_view_deg
-        return cls(group, confidence, active == 1, (0.5 - truth) * view, (0.5 - guess) * view)
+        view, miss = image.field_of_view_deg, (truth - guess) * image.field_of_view_deg
+        miss -= 360 * np.round(miss / 360)
+        return cls(group, confidence, active == 1, (0.5 - truth) * view, miss, _ROUNDING * view)
 
     @property
     def error_deg(self) -> Doubles:
-        return np.abs(wrapped_deg(self.predicted_deg - self.true_deg))
+        return np.abs(self.miss_deg)
 
     def counts(self, tolerance_deg: float) -> Ints:
         """(threshold, [true positives, positives, active frames]). Unknown places are left out."""
         located = ~np.isnan(self.true_deg)
-        close = self.error_deg <= tolerance_deg + 1e-9
+        close = self.error_deg <= tolerance_deg + self.rounding_deg
         chosen = (np.sort(self.confidence[mask]) for mask in (close, located | ~self.active))
         above = [len(values) - np.searchsorted(values, THRESHOLDS) for values in chosen]
         return np.stack([*above, np.full(len(THRESHOLDS), located.sum())], axis=1)
 
 
-def f1_curve(counts: Ints) -> Doubles:
+def f1_curve(counts: NDArray[Any]) -> Doubles:
     """NaN where there is nothing to find and nothing is found."""
     true, positive, active = np.moveaxis(counts, -1, 0)
     return np.where(positive + active > 0, 2 * true / np.maximum(positive + active, 1), np.nan)

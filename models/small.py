@@ -66,17 +66,10 @@ class SmallCrnn(Network):
         return _POSITION_WEIGHT * far + doubt
 
 
-def rise_and_fall(done: float, epochs: int) -> float:
-    """Up over the first twentieth of training, then straight down to 0."""
-    return min(0.05 + 20 * done / epochs, 1 - done / epochs)
-
-
 SMALL = Model(
     build=SmallCrnn,
     epochs=20,
     rate=3e-3,
-    rate_factor=rise_and_fall,
-    batch_clips=lambda _: 8,
     time_pool=8,
     shift_clips=True,
     weight_decay=0.05,

@@ -19,14 +19,16 @@ from asdl.models.loader import Clips, load
 from asdl.models.network import Network
 from asdl.models.registry import MODELS, find_device, model_name
 from asdl.models.runs import Run, Spec
+from asdl.models.scoring import TOLERANCE_DEG
 from asdl.pipeline import files
 from asdl.pipeline.progress import say
 from asdl.pipeline.selection import CLEAN, parse_snrs
 from asdl.pipeline.store.reader import Store, open_store
+from asdl.pipeline.store.scaling import Scaler
+from asdl.pipeline.tables import csv_text
 from asdl.pipeline.text import counted
 from asdl.pipeline.workers import allocated_cores
 
-TOLERANCE_DEG = 2.0
 _PREFERRED = ("gcc-ref", "salsa-lite", "salsa-ipd", "gcc", "bf15", "bf7", "bf3", "magphase")
 
 
@@ -54,18 +56,27 @@ def settle(options: Options, store: Store, device: torch.device) -> Spec:
     """What was left open becomes the store's best feature, largest subset and cleanest SNR."""
     snrs = parse_snrs(options.snr) if options.snr else store.snrs[:1] or [CLEAN]
     feature, mics = options.feature and feature_name(options.feature), options.mics
+    name = model_name(options.model, device)
+    model = MODELS[name]
+    if feature and model.features and feature not in model.features:
+        raise AsdlError(
+            f"The model {name} cannot use {feature}. Give {' or '.join(model.features)}."
+        )
     if not (feature and mics):
         held = store.holdings(snrs[0])
-        fitting = [
-            name
-            for name in (*_PREFERRED, *held)
-            if name in held and (not mics or mics in held[name])
-        ]
-        feature = feature or next(iter(fitting), _PREFERRED[0])
+
+        def size(name: str) -> int:
+            return len(store.subset(name))
+
+        widest = sorted(
+            model.features, key=lambda one: -max(map(size, held.get(one, [])), default=0)
+        )
+        choices = widest or [*_PREFERRED, *held]
+        fitting = (one for one in choices if one in held and (not mics or mics in held[one]))
+        feature = feature or next(fitting, choices[0])
         everything = [str(len(store.settings.mics))]
-        mics = mics or max(held.get(feature, everything), key=lambda name: len(store.subset(name)))
-    name = model_name(options.model, device)
-    epochs, rate = options.epochs or MODELS[name].epochs, options.rate or MODELS[name].rate
+        mics = mics or max(held.get(feature, everything), key=size)
+    epochs, rate = model.epochs and (options.epochs or model.epochs), options.rate or model.rate
     data = runs.data_digest(store, labelled(store, "train", "val"), mics)
     return Spec(feature, mics, snrs, name, epochs, rate, options.folds, options.seed, data)
 
@@ -92,18 +103,24 @@ class _Fit:
     """One network: its clips, its checkpoint and the recordings held out from it."""
 
     def __init__(self, store: Store, spec: Spec, learn: list[str], held_out: list[str]) -> None:
-        self.store = store
-        if not learn:
+        self.store, model, settings = store, MODELS[spec.model], store.settings
+        if spec.epochs and not learn:
             raise AsdlError(
                 f"{store.root} has no labelled train recordings. Add some to the manifest."
             )
-        pool = MODELS[spec.model].time_pool
+        raw = Scaler.identity(len(store.planes(spec.feature, spec.mics)), settings.width)
         self.clips = Clips(
-            store, learn, feature=spec.feature, mics=spec.mics, snrs=spec.snrs, time_pool=pool
+            store,
+            learn if spec.epochs else [],
+            feature=spec.feature,
+            mics=spec.mics,
+            snrs=spec.snrs,
+            scaler=None if spec.epochs else raw,
+            time_pool=model.time_pool,
         )
-        subset, views = store.subset(spec.mics), store.catalog.views
+        subset, views = store.subset(spec.mics), store.views(learn)
         self.checkpoint = Checkpoint(
-            spec.model, spec.feature, spec.mics, subset, store.settings, views, self.clips.scaler
+            spec.model, spec.feature, spec.mics, subset, settings, views, self.clips.scaler
         )
         self.held_out = inference.clips_for(self.checkpoint, store, held_out, spec.snrs)
 
@@ -116,7 +133,10 @@ class _Fit:
     def run(self, fitting: Fitting, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         self.restore(path)
-        fitting.fit(self.checkpoint, path, self.clips, self._validate)
+        if fitting.epochs:
+            fitting.fit(self.checkpoint, path, self.clips, self._validate)
+        else:
+            self.checkpoint.save(path)
         files.sweep(path.parent)
 
     def outcomes(self, device: torch.device) -> list[scoring.Outcome]:
@@ -147,7 +167,8 @@ def train(options: Options) -> tuple[Path, dict[str, Any]]:
         for fold in (group_folds(store, spec.folds, spec.seed) if spec.folds else [])
     ]
     inference.clips_for(final.checkpoint, store, labelled(store, "test"), spec.snrs)  # fail early
-    learnt = sorted({store.audio_digest(name) for name in labelled(store, "train")})
+    final.checkpoint.network(device)
+    learnt = sorted({store.audio_digest(name) for name in final.clips.targets})
     run = Run(options.out or spec.default_folder(), spec, store.root, learnt)
     run.claim(overwrite=options.overwrite)
     say(
@@ -194,10 +215,10 @@ def _score(run: Run, final: _Fit, folds: list[_Fit], device: torch.device) -> di
 def _write_results(
     run: Run, checkpoint: Checkpoint, shown: list[scoring.Outcome], scores: dict[str, Any]
 ) -> None:
-    rows = [list(checkpoint.history[0]), *(row.values() for row in checkpoint.history)]
-    table = "".join(",".join(map(str, row)) + "\n" for row in rows)
-    files.ensure(run.folder / runs.HISTORY, table.encode())
-    plots.save(plots.loss_curve(checkpoint.history, run.spec.title), run.folder / runs.LOSS_PLOT)
+    if history := checkpoint.history:
+        table = csv_text([history[0], *(row.values() for row in history)])
+        files.ensure(run.folder / runs.HISTORY, table.encode())
+        plots.save(plots.loss_curve(history, run.spec.title), run.folder / runs.LOSS_PLOT)
     if shown:
         title = f"{'Test' if 'test' in scores else 'Validation'} recordings: {run.spec.title}"
         plots.save(plots.positions(shown, TOLERANCE_DEG, title), run.folder / runs.POSITIONS_PLOT)

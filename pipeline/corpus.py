@@ -10,8 +10,8 @@ from asdl.features.band import spectrum_end_hz
 from asdl.features.errors import AsdlError
 from asdl.features.settings import Settings
 from asdl.pipeline.audio import Audio, inspect_audio
-from asdl.pipeline.labels import read_labels
-from asdl.pipeline.manifest import Manifest, Recording, read_manifest
+from asdl.pipeline.labels.talker_files import read_labels
+from asdl.pipeline.manifest import Manifest, Recording, beside, read_manifest
 
 _BAND_SAMPLE = 32  # recordings whose spectrum decides a new store's band
 
@@ -27,7 +27,7 @@ class Corpus:
         if recording.labels is None:
             return None
         frames = self.settings.label_frames(self.audio[recording.id].samples)
-        return read_labels(_beside(self.path, recording.labels), frames, self.manifest.views)
+        return read_labels(beside(self.path, recording.labels), self.manifest, frames)
 
     def measured_band(self) -> tuple[float, float]:
         """From 0 to the lowest point at which the spectrum of a recording ends."""
@@ -41,19 +41,15 @@ def recording_end_hz(audio: Audio) -> float:
         return spectrum_end_hz(read, audio.samples, audio.sample_rate)
 
 
-def _beside(manifest: Path, name: str) -> Path:
-    return manifest.absolute().parent / Path(name).expanduser()
-
-
 def open_corpus(path: Path) -> Corpus:
     """Read the manifest and every audio header."""
     manifest = read_manifest(path)
-    mics = len(manifest.array.mics)
+    mics = manifest.array.count
     found: dict[str, Audio] = {}
     users: dict[str, Recording] = {}
     for recording in manifest.recordings:
         try:
-            audio = inspect_audio([_beside(path, name) for name in recording.audio])
+            audio = inspect_audio([beside(path, name) for name in recording.audio])
         except AsdlError as error:
             raise AsdlError(f"{path}, recording {recording.id!r}: {error}") from None
         found[recording.id] = audio

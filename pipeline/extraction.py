@@ -1,6 +1,5 @@
 """Extraction from end to end: check, plan, survey, describe, compute."""
 
-import shutil
 import time
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -52,7 +51,8 @@ def extract(job: Job, workers: Workers | None = None) -> None:
     if job.dry_run:
         say(forecast.cost(plan, run.corpus, workers.count))
     else:
-        _check_room(run.root, plan)
+        remedy = "Free some, choose another --store, or ask for fewer features, subsets or SNRs."
+        files.check_room(run.root, plan.bytes, remedy)
         run.survey(workers)
         tasks = run.describe()
         workers.run("Extracting", tasks)
@@ -65,7 +65,7 @@ class _Extraction:
         self.corpus = corpus = open_corpus(job.manifest)
         array, snr = corpus.manifest.array, job.snr or ",".join(corpus.manifest.snr)
         self.wanted = Wanted.parse(
-            job.features, job.mics, snr, array.named_subsets, len(array.mics)
+            job.features, job.mics, snr, array.named_subsets, corpus.settings
         )
         self.found = writer.inspect_store(self.root)
         self.recipe = _recipe(job, corpus, self.found)
@@ -202,6 +202,8 @@ class _Extraction:
 def _recipe(job: Job, corpus: Corpus, found: writer.Contents) -> Recipe:
     """The job's recipe. What it leaves open stays as the store has it."""
     old, rate = found.recipe, corpus.settings.sample_rate
+    if job.noise == "diffuse":
+        corpus.settings.require_positions("Diffuse noise")
     options = {"dtype": job.dtype, "seed": job.seed, "noise": job.noise}
     given = {name: value for name, value in options.items() if value is not None}
 
@@ -224,13 +226,3 @@ def _recipe(job: Job, corpus: Corpus, found: writer.Contents) -> Recipe:
         extent = "is empty above" if top_hz < rate / 2 else "reaches"
         say(f"The spectrum {extent} {top_hz:.0f} Hz, so GCC-PHAT uses the band up to there.")
     return new
-
-
-def _check_room(root: Path, plan: Plan) -> None:
-    existing = next(folder for folder in (root, *root.parents) if folder.exists())
-    free = shutil.disk_usage(existing).free
-    if plan.bytes > free:
-        raise AsdlError(
-            f"{root} needs {size_text(plan.bytes)} more, and its disk has {size_text(free)} free. "
-            "Free some, choose another --store, or ask for fewer features, subsets or SNRs."
-        )

@@ -3,10 +3,14 @@
 import errno
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+from asdl.features.errors import AsdlError
+from asdl.pipeline.text import size_text
 
 PARTIAL = ".partial"
 _TRIES = 100
@@ -17,7 +21,7 @@ def replacing(path: Path, *, sync: bool = True) -> Iterator[BinaryIO]:
     """A temporary file of this writer's own, which becomes `path` if the block succeeds."""
     temporary = path.with_name(f"{path.name}.{secrets.token_hex(6)}{PARTIAL}")
     try:
-        with temporary.open("wb") as file:
+        with temporary.open("w+b") as file:
             yield file
             if sync:
                 file.flush()
@@ -59,3 +63,14 @@ def sweep(folder: Path) -> None:
         for name in names:
             if name.endswith(PARTIAL) and name.rsplit(".", 2)[0] in names:
                 (folder / name).unlink(missing_ok=True)
+
+
+def check_room(path: Path, size: int, remedy: str) -> None:
+    """Refuse to start on more bytes than the disk has free."""
+    existing = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
+    free = shutil.disk_usage(existing).free
+    if size > free:
+        raise AsdlError(
+            f"{path} needs {size_text(size)} more, and its disk has {size_text(free)} free. "
+            + remedy
+        )

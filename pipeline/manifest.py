@@ -1,5 +1,6 @@
 """The manifest: an array, its cameras and its recordings. docs/input.md describes the file."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
@@ -17,9 +18,10 @@ from pydantic import (
 )
 
 from asdl.features.errors import AsdlError
-from asdl.features.geometry import checked_positions
+from asdl.features.geometry import MAX_APERTURE_M, MAX_MICS, checked_positions
 from asdl.features.planes import Subset
-from asdl.features.settings import DIAGONAL_LOADING, SPEED_OF_SOUND, Settings
+from asdl.features.settings import DIAGONAL_LOADING, SPEED_OF_SOUND, Settings, Unplaced
+from asdl.pipeline import files
 from asdl.pipeline.selection import CLEAN, parse_snrs
 from asdl.pipeline.text import plain_number
 from asdl.pipeline.yamlfile import Lowered, Number, OneOrMore, Section, read_yaml
@@ -45,22 +47,35 @@ def _three(row: list[float]) -> list[float]:
     return row
 
 
-Name = Annotated[str, Field(min_length=1, max_length=1000)]
+def _one_line(text: str) -> str:
+    if re.search(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", text):
+        raise ValueError("remove the line break, tab or other control character")
+    return text
+
+
+Name = Annotated[str, Field(min_length=1, max_length=1000), AfterValidator(_one_line)]
 Split = Literal["train", "val", "test"]
 
 
 class Array(Section):
-    mics: list[Annotated[list[Number], AfterValidator(_three)]]
+    """Give `mics`; or, where the coordinates are not known, `channels` and `aperture`."""
+
+    mics: list[Annotated[list[Number], AfterValidator(_three)]] | None = None
+    channels: int | None = Field(default=None, ge=1, le=MAX_MICS)
+    aperture: Annotated[Number, Field(gt=0, le=MAX_APERTURE_M)] | None = None
     subsets: dict[str, Annotated[list[int], OneOrMore]] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        checked_positions(self.mics)
+        if self.model_fields_set - {"subsets"} not in ({"mics"}, {"channels", "aperture"}):
+            raise ValueError("give mics, with one [x, y, z] a channel; or channels and aperture")
+        if self.mics is not None:
+            checked_positions(self.mics)
         for name, channels in self.subsets.items():
-            valid = set(channels) & set(range(1, len(self.mics) + 1))
+            valid = set(channels) & set(range(1, self.count + 1))
             if not channels or len(valid) < len(channels):
                 raise ValueError(
-                    f"subset {name} is {channels}. List channels from 1 to {len(self.mics)}, "
+                    f"subset {name} is {channels}. List channels from 1 to {self.count}, "
                     "each at most once."
                 )
             if name.isdecimal() and int(name) != len(channels):
@@ -69,6 +84,10 @@ class Array(Section):
                     "a word."
                 )
         return self
+
+    @property
+    def count(self) -> int:
+        return self.channels or len(self.mics or ())
 
     @property
     def named_subsets(self) -> dict[str, Subset]:
@@ -88,6 +107,10 @@ class Views(Section):
                 "view, with decimal points and not commas."
             )
         return self
+
+    @property
+    def axes_deg(self) -> list[float]:
+        return self.offsets or [0.0] * self.count
 
 
 class Recording(Section):
@@ -124,7 +147,7 @@ class Rig(Section):
         """The feature settings for audio at this rate. The manifest's own band comes first."""
         return Settings.derive(
             sample_rate=sample_rate,
-            mics=self.array.mics,
+            mics=self.array.mics or Unplaced(self.array.count, self.array.aperture or 0),
             fps=self.fps,
             field_of_view=self.field_of_view,
             speed_of_sound=self.speed_of_sound,
@@ -158,6 +181,11 @@ def read_manifest(path: Path) -> Manifest:
     return read_yaml(path, Manifest)
 
 
+def beside(manifest: Path, name: str) -> Path:
+    """The file that a manifest names."""
+    return manifest.absolute().parent / Path(name).expanduser()
+
+
 def write_manifest(path: Path, rig: Rig, recordings: Sequence[Recording], heading: str) -> None:
     """`heading` is comment lines for the top of the file."""
     tree = rig.model_dump(mode="json", exclude_defaults=True, exclude={"recordings"})
@@ -168,4 +196,4 @@ def write_manifest(path: Path, rig: Rig, recordings: Sequence[Recording], headin
     text = yaml.safe_dump(
         tree, sort_keys=False, default_flow_style=None, allow_unicode=True, width=100
     )
-    path.write_text(heading + text, encoding="utf-8")
+    files.ensure(path, (heading + text).encode())

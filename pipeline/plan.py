@@ -9,6 +9,7 @@ from typing import Self
 
 from asdl.features.planes import Plane, Subset
 from asdl.features.registry import KINDS, planes_of
+from asdl.features.settings import Settings
 from asdl.pipeline import selection
 from asdl.pipeline.store import shards
 from asdl.pipeline.store.banks import Bank, Declared, PlaneList
@@ -24,8 +25,10 @@ def _ordered(planes: Iterable[Plane]) -> Planes:
     return tuple(sorted(planes, key=lambda plane: (rank[plane.kind], plane)))
 
 
-def distinct_planes(features: Sequence[str], subsets: Sequence[Subset]) -> Planes:
-    return _ordered({p for name in features for subset in subsets for p in planes_of(name, subset)})
+def distinct_planes(
+    features: Sequence[str], subsets: Sequence[Subset], settings: Settings
+) -> Planes:
+    return _ordered({p for name in features for s in subsets for p in planes_of(name, s, settings)})
 
 
 @dataclass(frozen=True)
@@ -38,11 +41,16 @@ class Wanted:
 
     @classmethod
     def parse(
-        cls, features: str, mics: str | None, snr: str, named: Mapping[str, Subset], channels: int
+        cls,
+        features: str,
+        mics: str | None,
+        snr: str,
+        named: Mapping[str, Subset],
+        settings: Settings,
     ) -> Self:
-        mics, snrs = mics or str(channels), selection.parse_snrs(snr)
-        subsets = [selection.find_subset(n, named, channels) for n in selection.parse_mics(mics)]
-        planes = distinct_planes(selection.parse_features(features), subsets)
+        mics, snrs = mics or str(len(settings.mics)), selection.parse_snrs(snr)
+        subsets = [selection.find_subset(n, named, settings) for n in selection.parse_mics(mics)]
+        planes = distinct_planes(selection.parse_features(features), subsets, settings)
         return cls(planes, snrs, selection.extract_command(features, mics, ",".join(snrs)))
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from asdl.features.errors import AsdlError
 from asdl.features.planes import Subset
 from asdl.features.registry import FEATURES, feature_name
+from asdl.features.settings import Settings
 from asdl.pipeline.text import plain_number
 
 CLEAN = "clean"
@@ -52,12 +53,14 @@ def parse_mics(text: str) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def find_subset(name: str | int, named: Mapping[str, Subset], channels: int) -> Subset:
+def find_subset(name: str | int, named: Mapping[str, Subset], settings: Settings) -> Subset:
     """The manifest's subset of that name or count, or else the first that many channels."""
-    text = str(name).strip()
+    text, channels = str(name).strip(), len(settings.mics)
     if text in named:
         return named[text]
     if text.isdecimal() and 1 <= int(text) <= channels:
+        if int(text) < channels:  # the first few need not be the paper's, nor span what its do
+            settings.require_positions(f"Choosing {text} of the {channels} microphones")
         return tuple(range(int(text)))
     choices = "".join(f", or {other}" for other in named if not other.isdecimal())
     raise AsdlError(f"There is no microphone subset {text!r}. Give 1 to {channels}{choices}.")

@@ -1,9 +1,10 @@
 """Delimited text as people save it: any usual separator, decimal commas, blank and title rows."""
 
 import csv
+import io
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,18 @@ MAX_MB, MAX_TITLE_ROWS = 500, 50
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _BLANKS = {"", "na", "n/a", "#n/a", "null", "none", "-"}
+_STARTS_ROW = re.compile(r"""[\s"']*[-+−]?[.,]?\d""")
+_UNIT_NAMES = dict.fromkeys(("°", "degree", "degrees"), "deg") | {
+    "radians": "rad",
+    "sec": "s",
+    "seconds": "s",
+    "pixels": "px",
+    "metres": "m",
+    "meters": "m",
+}
+_WITH_UNIT = re.compile(
+    rf"(.+?)(?:\s*[(\[]\s*([^)\]]+?)\s*[)\]]|[ _/]+([mc]?m|m?s|px|deg|rad|{'|'.join(_UNIT_NAMES)}))"
+)
 _THOUSANDS = re.compile(r"\s*[1-9]\d?[.,]\d{3}\s*")
 
 
@@ -25,6 +38,7 @@ class Table:
     path: Path
     lines: list[int]  # each row's line in the file
     columns: dict[str, Sequence[str]]
+    units: dict[str, str] = field(default_factory=dict)  # from headings such as `x (mm)`
 
     def require(self, good: ArrayLike, column: str, remedy: str) -> None:
         """Refuse the first row that is not good."""
@@ -48,6 +62,23 @@ class Table:
         self.require(~np.isinf(values), column, "Give a number.")
         return values
 
+    def filled(self, column: str) -> Doubles:
+        """A column's values, none of which may be blank."""
+        values = self.numbers(column)
+        self.require(~np.isnan(values), column, "Give a number.")
+        return values
+
+    def scale(self, column: str, factors: Mapping[str, float]) -> float:
+        """The factor for the unit in a column's heading, or 1 if it states none."""
+        unit = self.units.get(column)
+        if unit and unit not in factors:
+            raise AsdlError(f"{self.path} has {column} in {unit!r}. Use {' or '.join(factors)}.")
+        return factors[unit] if unit else 1.0
+
+    def texts(self, column: str) -> list[str]:
+        """A column's text, without the quote that `csv_text` guards it with."""
+        return [c[1:] if c.startswith("'") else c.strip() for c in self.columns[column]]
+
     def whole_numbers(self, column: str) -> Ints:
         values, cells = self.numbers(column), self.columns[column]
         good = (values == np.round(values)) & (np.abs(values) < 2**53)
@@ -66,8 +97,12 @@ def _number(cell: str) -> float:
         return np.nan if text in _BLANKS else _WORDS.get(text, np.inf)
 
 
-def _column_name(cell: str) -> str:
-    return cell.strip().lower()
+def _heading(cell: str) -> tuple[str, str]:
+    """A column's name and any unit."""
+    text = cell.strip().lower()
+    match = _WITH_UNIT.fullmatch(text[:100])
+    unit = (match[2] or match[3]) if match else ""
+    return match[1] if match else text, _UNIT_NAMES.get(unit, unit)
 
 
 def _rows(path: Path, lines: list[str], separator: str) -> list[list[str]]:
@@ -82,10 +117,40 @@ def find_table(path: Path, headers: Collection[Collection[str]]) -> Table | None
     lines = read_text(path, MAX_MB).splitlines()
     for top, line in enumerate(lines[:MAX_TITLE_ROWS]):
         for separator in _SEPARATORS:
-            names = [_column_name(cell) for cell in _rows(path, [line], separator)[0]]
+            headings = [_heading(cell) for cell in _rows(path, [line], separator)[0]]
+            names = [name for name, _ in headings]
             if any(set(header) <= set(names) for header in headers):
-                return _table(path, lines, top + 1, separator, names)
+                table = _table(path, lines, top + 1, separator, names)
+                return replace(table, units={name: unit for name, unit in headings if unit})
     return None
+
+
+def bare_table(path: Path, *forms: Sequence[str], skip: str = "#") -> Table:
+    """A table that needs no header, in whichever form has as many columns. It may be empty."""
+    lines = ["" if n.startswith(skip) else n for n in read_text(path, MAX_MB).splitlines()]
+    if not any(line.strip(" ,;\t") for line in lines):
+        return Table(path, [], dict.fromkeys(forms[0], ()))
+    starts = (n for n, line in enumerate(lines[:MAX_TITLE_ROWS]) if _STARTS_ROW.match(line))
+    top = next(starts, 0)
+    separator = next((mark for mark in "\t;|," if mark in lines[top]), " ")
+    cells = _rows(path, [lines[top].strip(" ")], separator)[0]
+    used = max((n + 1 for n, cell in enumerate(cells) if cell.strip()), default=0)
+    for form in forms:
+        if used <= len(form) <= len(cells) and _STARTS_ROW.match(lines[top]):
+            return _table(path, lines, top, separator, list(form))
+    wanted = " or ".join(",".join(form) for form in forms)
+    raise AsdlError(f"{path}, line {top + 1}: {lines[top]!r:.60} is not a row of {wanted}.")
+
+
+def table_by_position(path: Path, names: Sequence[str]) -> Table:
+    """A table whose second column is a number, under a header whose words do not matter."""
+    lines = read_text(path, MAX_MB).splitlines()
+    for top, line in enumerate(lines[:MAX_TITLE_ROWS]):
+        for separator in _SEPARATORS:
+            cells = _rows(path, [line], separator)[0]
+            if len(cells) >= len(names) and _STARTS_ROW.match(cells[1]):
+                return _table(path, lines, top, separator, list(names))
+    raise AsdlError(f"{path} has no row of {','.join(names)}. Is it the right file?")
 
 
 def _table(path: Path, lines: list[str], top: int, separator: str, names: list[str]) -> Table:
@@ -110,3 +175,17 @@ def _table(path: Path, lines: list[str], top: int, separator: str, names: list[s
     if not rows:
         raise AsdlError(f"{path} has no rows under its header. Add some, or leave the file out.")
     return Table(path, numbers, dict(zip(names, zip(*rows, strict=True), strict=True)))
+
+
+def _guarded(value: object) -> object:
+    """A spreadsheet runs text that starts with = + - or @, and our reader skips # and blanks."""
+    if not isinstance(value, str) or re.fullmatch(r"-?\d+(\.\d+)?|", value):
+        return value
+    return f"'{value}" if value[0] in "=+-@#'" or value != value.strip() else value
+
+
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
+    """CSV in which text stays text. None is a blank."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_guarded, row) for row in rows)
+    return text.getvalue()

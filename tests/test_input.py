@@ -7,9 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from asdl.features import AsdlError
-from asdl.pipeline.labels import read_labels, targets
+from asdl.pipeline.labels.talker import targets
+from asdl.pipeline.labels.talker_files import read_labels
 from asdl.pipeline.manifest import Views, read_manifest
 from asdl.pipeline.selection import parse_mics, parse_snrs
+from asdl.pipeline.simulation.studio import STUDIO
 
 
 def refusal(manifest, store, *words):
@@ -135,8 +137,9 @@ def test_the_example_manifest_fits_in_15_gb():
     from asdl.pipeline.store.shards import BLOCK_FRAMES, ShardForm
 
     manifest = read_manifest(ROOT / "data_manifest.yaml")
-    subsets = [find_subset(n, manifest.array.named_subsets, 16) for n in range(2, 17)]
-    form = ShardForm(len(distinct_planes(parse_features("all"), subsets)), 64, "float16")
+    settings = manifest.settings(48000)
+    subsets = [find_subset(n, manifest.array.named_subsets, settings) for n in range(2, 17)]
+    form = ShardForm(len(distinct_planes(parse_features("all"), subsets, settings)), 64, "float16")
     per_second = form.file_bytes(BLOCK_FRAMES) / 8
     assert per_second < 30e6
     assert per_second * 12 * len(manifest.recordings) * len(manifest.snr) < 15e9
@@ -144,7 +147,9 @@ def test_the_example_manifest_fits_in_15_gb():
 
 def labels(folder, text, views=None, frames=4):
     (folder / "l.csv").write_bytes(text.encode())
-    return read_labels(folder / "l.csv", frames, views or Views())
+    return read_labels(
+        folder / "l.csv", STUDIO.model_copy(update={"views": views or Views()}), frames
+    )
 
 
 def test_unlabelled_silent_and_unlocated_frames(tmp_path):

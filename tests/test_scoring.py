@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from asdl.features import AsdlError
+from asdl.features.geometry import image_position
 from asdl.models.scoring import Image, Outcome, score
 
 IMAGE = Image(100, 1000)  # a position of 0.01 is 1° and 10 px
@@ -56,3 +57,15 @@ def test_tolerances():
     )
     with pytest.raises(AsdlError, match="no image width"):
         Image(55).tolerance_deg("89px")
+
+
+def test_an_error_of_exactly_the_tolerance_is_within_it():
+    image, x, azimuth = Image(55, 2448), np.arange(2359), np.arange(-27, 26)
+    for true, guess, tolerance in (
+        (x / 2448, (x + 89) / 2448, "89px"),
+        (image_position(azimuth, 55), image_position(azimuth + 2, 55), "2"),
+    ):
+        pair = (np.stack([place, np.ones_like(place)], axis=1) for place in (guess, true))
+        assert Outcome.of("g", *pair, image).counts(image.tolerance_deg(tolerance))[0, 0] == len(
+            true
+        )

@@ -8,7 +8,7 @@ from corpora import MICS, extract, refused, run, tree
 from scipy import signal
 
 from asdl.pipeline import open_store
-from asdl.pipeline.labels import targets
+from asdl.pipeline.labels.talker import targets
 from asdl.pipeline.manifest import Rig, read_manifest
 from asdl.pipeline.simulation import voices
 from asdl.pipeline.simulation.conversation import Scenario

@@ -6,6 +6,7 @@ import pytest
 import torch
 from corpora import edit, extract, make_corpus, refused, run, tree
 
+from asdl.features.registry import planes_of
 from asdl.models.checkpoint import Checkpoint
 from asdl.models.inference import predict
 from asdl.models.loader import Clips, load
@@ -13,6 +14,16 @@ from asdl.models.network import Shape, ViewHead
 from asdl.models.paper import PAPER, PaperCrnn
 from asdl.models.training import group_folds
 from asdl.pipeline import open_store
+from asdl.pipeline.manifest import Views
+from asdl.pipeline.simulation.studio import STUDIO
+
+
+def shape(channels, views):
+    """What a network for the studio's gcc-ref is built for."""
+    settings = STUDIO.settings(48000)
+    return Shape(
+        settings, planes_of("gcc-ref", tuple(range(channels)), settings), Views(count=views)
+    )
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +46,7 @@ def trained(cached):
 
 
 def test_the_papers_network_has_its_parameter_count():
-    network = PaperCrnn(Shape(16, 64, 11, False))
+    network = PaperCrnn(shape(16, 11))
     assert sum(p.numel() for p in network.parameters()) == 7_076_728
     assert [PAPER.rate_factor(e, 50) for e in (0, 29.9, 30, 31.5)] == pytest.approx(
         [1, 1, 0.9, 0.81]
@@ -44,7 +55,7 @@ def test_the_papers_network_has_its_parameter_count():
 
 def test_the_papers_network_overfits_a_clip():
     torch.manual_seed(0)
-    network, x = PaperCrnn(Shape(2, 64, 1, False)), torch.randn(1, 2, 64, 64)
+    network, x = PaperCrnn(shape(2, 1)), torch.randn(1, 2, 64, 64)
     wanted = torch.tensor([[0.2, 1], [np.nan, 0], [0.8, 1], [np.nan, 1]]).reshape(1, 4, 1, 2)
     optimiser = torch.optim.Adam(network.parameters(), 3e-4)
     for _ in range(40):
@@ -55,7 +66,7 @@ def test_the_papers_network_overfits_a_clip():
 
 
 def test_the_papers_loss_is_equation_2():
-    network, x = PaperCrnn(Shape(2, 64, 1, False)), torch.randn(1, 2, 64, 64)
+    network, x = PaperCrnn(shape(2, 1)), torch.randn(1, 2, 64, 64)
     wanted = torch.tensor([[0.2, 1], [np.nan, 0], [np.nan, 1], [np.nan, np.nan]]).reshape(
         1, 4, 1, 2
     )
@@ -65,7 +76,7 @@ def test_the_papers_loss_is_equation_2():
 
 
 def test_one_pass_equals_appending_each_views_one_hot():
-    head, x = ViewHead(32, Shape(1, 64, 3, False)), torch.randn(5, 32)
+    head, x = ViewHead(32, shape(2, 3)), torch.randn(5, 32)
     for view, one_hot in enumerate(torch.eye(3)):
         expected = torch.cat([x, one_hot.expand(5, 3)], dim=1) @ head.weight.T + head.bias
         torch.testing.assert_close(head(x)[:, view], expected)

@@ -140,7 +140,7 @@ def _label_text(azimuths: Doubles, rig: Rig) -> str:
     if rig.views.width is None:
         rows = ["frame,active,azimuth", *(f"{n},{cells(a)}" for n, a in enumerate(azimuths))]
     else:
-        offsets = rig.views.offsets or [0.0] * rig.views.count
+        offsets = rig.views.axes_deg
         x = geometry.image_position(azimuths[:, None], rig.field_of_view, offsets) * rig.views.width
         rows = ["frame,active,x,view"]
         rows += (f"{n},{cells(value)},{view + 1}" for (n, view), value in np.ndenumerate(x))

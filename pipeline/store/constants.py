@@ -9,8 +9,9 @@ from asdl.pipeline.store.records import Planes, Recipe
 
 
 def constant_files(root: Path, recipe: Recipe, banks: Iterable[Planes]) -> nodes.Files:
-    settings = recipe.settings
-    files = nodes.small_array(root / "mics", settings.positions, ("mic", "axis"), {"unit": "m"})
+    settings, files = recipe.settings, {}
+    if settings.is_placed:
+        files = nodes.small_array(root / "mics", settings.positions, ("mic", "axis"), {"unit": "m"})
     for name in ("recordings", "requests", "beams"):
         files |= nodes.group(root / name)
     for subset, looks in {look for planes in banks for look in beams.looks(planes)}:

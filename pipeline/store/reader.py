@@ -15,7 +15,8 @@ from asdl.features.errors import AsdlError
 from asdl.features.kernels.halves import unpack
 from asdl.features.planes import Plane, Subset
 from asdl.features.registry import FEATURES, KINDS, planes_of
-from asdl.pipeline.labels import FIELDS
+from asdl.pipeline.labels.talker import FIELDS, with_offsets
+from asdl.pipeline.manifest import Views
 from asdl.pipeline.selection import CLEAN, extract_command, find_subset, ordered_snrs, snr_name
 from asdl.pipeline.store import nodes, records, shards
 from asdl.pipeline.store.banks import Bank, declared_banks
@@ -78,6 +79,7 @@ class Store:
         ]
         declared = declared_banks(self.requests)
         self._declared = {name: declared.get(name, {}) for name in self.catalog.entries}
+        self._digests: dict[str, str] = {}
         for path, content in constant_files(root, self.recipe, []).items():
             nodes.check_file(path, content)
 
@@ -92,13 +94,25 @@ class Store:
     def subset(self, mics: int | str | None) -> Subset:
         """Channels, from 0, of a subset given by count or name. None is the whole array."""
         count = len(self.settings.mics)
-        return find_subset(count if mics is None else mics, self.catalog.subsets, count)
+        return find_subset(count if mics is None else mics, self.catalog.subsets, self.settings)
+
+    def planes(self, feature: str, mics: int | str | None = None) -> list[Plane]:
+        """The channels of a feature set, in order."""
+        return planes_of(feature, self.subset(mics), self.settings)
+
+    def _common(self, snr: str) -> set[Plane]:
+        cells = {tuple(by_snr.get(snr, ())) for by_snr in self._declared.values()}
+        return set.intersection(*({p for bank in cell for p in bank.planes} for cell in cells))
+
+    def holds(self, planes: Iterable[Plane], snr: str) -> bool:
+        """Whether every recording has been asked to hold these planes."""
+        return self._common(snr).issuperset(planes)
 
     def holdings(self, snr: str) -> dict[str, list[str]]:
         """For each feature, the subsets that every recording has been asked to hold at an SNR."""
-        cells = {tuple(by_snr.get(snr, ())) for by_snr in self._declared.values()}
-        common = set.intersection(*({p for bank in cell for p in bank.planes} for cell in cells))
-        counts = map(str, range(1, len(self.settings.mics) + 1))
+        common = self._common(snr)
+        count = len(self.settings.mics)
+        counts = map(str, range(1 if self.settings.is_placed else count, count + 1))
         held = defaultdict(list)
         for name in dict.fromkeys([*counts, *self.catalog.subsets]):
             subset = self.subset(name)
@@ -131,7 +145,7 @@ class Store:
     ) -> Stack:
         """Locate features, to read stretches of them later."""
         snr, name = snr_name(snr), str(len(self.settings.mics) if mics is None else mics)
-        planes = planes_of(feature, self.subset(name))
+        planes = self.planes(feature, name)
         return self.locate(recording, planes, snr, remedy=extract_command(feature, name, snr))
 
     def locate(self, recording: str, planes: Sequence[Plane], snr: str, *, remedy: str) -> Stack:
@@ -166,11 +180,18 @@ class Store:
         return [Bank(self.root, self.recipe, source, snr, planes) for planes in lists]
 
     def audio_digest(self, recording: str) -> str:
-        return Source.read(self.root, self._entry(recording).id).digest
+        if recording not in self._digests:
+            self._digests[recording] = Source.read(self.root, self._entry(recording).id).digest
+        return self._digests[recording]
 
     def labels(self, recording: str) -> Floats | None:
-        """The array that `asdl.pipeline.labels` describes, or None for an unlabelled recording."""
+        """The array that `asdl.pipeline.labels.talker` describes; None if there are none."""
         return stored_labels(self.root, self.recipe, self._entry(recording))
+
+    def views(self, recordings: Iterable[str]) -> Views:
+        """The cameras. Offsets that the manifest left out come from these recordings' labels."""
+        labels = (found for found in map(self.labels, recordings) if found is not None)
+        return with_offsets(self.catalog.views, labels, self.settings.field_of_view_deg)
 
     def scaler(self, stacks: Iterable[Stack], planes: Sequence[Plane]) -> Scaler:
         """Normalisation by the statistics of these stacks alone."""

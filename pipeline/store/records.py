@@ -11,7 +11,7 @@ from asdl.features.arrays import Floats
 from asdl.features.errors import AsdlError, DamagedError
 from asdl.features.planes import Plane, Subset
 from asdl.features.settings import Settings
-from asdl.pipeline.labels import FIELDS
+from asdl.pipeline.labels.talker import FIELDS
 from asdl.pipeline.manifest import Views
 from asdl.pipeline.store import nodes
 

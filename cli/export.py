@@ -1,0 +1,26 @@
+"""asdl export"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from asdl.cli.common import PATH, Command, store_option
+
+_SPLITS = ("train", "val", "test")
+
+
+@click.command(cls=Command)
+@store_option
+@click.option("--out", type=PATH, required=True, help="A folder for the files.")
+@click.option("--feature", default="gcc-ref")
+@click.option("--mics", show_default="the whole array")
+@click.option("--snr", default="clean")
+@click.option("--split", "splits", type=click.Choice(_SPLITS), multiple=True, default=_SPLITS)
+@click.option("--overwrite", is_flag=True, help="Replace files in that folder.")
+def export(store: Path, out: Path, **options: Any) -> None:
+    """Write one feature set as HDF5, for the code of the paper's authors."""
+    from asdl.models import export
+    from asdl.pipeline import open_store
+
+    export.export(open_store(store), out, **options)

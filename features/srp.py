@@ -1,0 +1,82 @@
+"""SRP-PHAT: the sum of GCC-PHAT planes at the lags that a source in each place would give.
+
+Places lie in the horizontal plane. Distance is searched as well as azimuth: with a reference at
+one end of a 450 mm array, taking a talker at 3.5 m for a plane wave is wrong by nearly 2°.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.fft
+import scipy.sparse
+
+from asdl.features import geometry
+from asdl.features.arrays import Doubles, Floats
+from asdl.features.planes import Plane
+from asdl.features.settings import Settings
+
+_UPSAMPLING = 8
+_MOST_PAIRS, _MOST_AZIMUTHS = 120, 720
+_NEAREST_M = 0.3
+_MARGIN_DEG = 8  # cameras may point this far off the array's axis
+
+
+def upsampled(correlations: Floats) -> Floats:
+    """Lags at eighths of a sample, on the last axis."""
+    size = correlations.shape[-1] * _UPSAMPLING
+    return np.asarray(scipy.fft.irfft(scipy.fft.rfft(correlations), size) * _UPSAMPLING)
+
+
+class Steering:
+    """For the GCC planes among a feature's channels."""
+
+    def __init__(self, settings: Settings, planes: Sequence[Plane]) -> None:
+        settings.require_positions("SRP-PHAT")
+        channels = [n for n, plane in enumerate(planes) if plane.kind == "gcc"]
+        self._channels = channels[:: -(-len(channels) // _MOST_PAIRS)]
+        first, second = np.array([planes[n].mics for n in self._channels]).T
+        positions = settings.positions
+        reach_m = max(float(np.linalg.norm(positions[[*first, *second]], axis=1).max()), 0.01)
+        span_deg = min(settings.field_of_view_deg + 2 * _MARGIN_DEG, 360)
+        self._wraps = span_deg == 360
+        # Neighbouring azimuths differ by a sixth of a cycle at the top of the band, at most.
+        step_deg = np.degrees(settings.speed_of_sound / settings.band_hz[1] / (12 * reach_m))
+        count = min(int(span_deg / min(step_deg, 2)) + 3, _MOST_AZIMUTHS)
+        self.azimuths_deg = np.linspace(-span_deg / 2, span_deg / 2, count, not self._wraps)
+        nearness = np.arange(1e-3, 1 / max(_NEAREST_M, 2 * reach_m), 0.02 / reach_m)
+        if len(first) == 1:  # one pair cannot tell distance from direction
+            nearness = nearness[:1]
+        places = geometry.direction(self.azimuths_deg)[:, None] / nearness[:, None]
+        paths_m = np.linalg.norm(places.reshape(-1, 1, 3) - positions, axis=-1)
+        lags = (paths_m[:, second] - paths_m[:, first]) / settings.speed_of_sound
+        at = (lags * settings.sample_rate + settings.width // 2) * _UPSAMPLING
+        size, whole = settings.width * _UPSAMPLING, np.floor(at).astype(int)
+        place, pair = np.nonzero((whole >= 0) & (whole < size - 1))
+        column, rest = pair * size + whole[place, pair], (at - whole)[place, pair]
+        low_hz, high_hz = settings.band_hz
+        perfect = len(first) * (high_hz - low_hz) / (settings.sample_rate / 2)
+        # The deviation of one STFT frame's power under independent noise.
+        self.chance = float((perfect * settings.n_fft) ** -0.5)
+        self._matrix = scipy.sparse.csr_array(
+            (
+                (np.concatenate([1 - rest, rest]) / perfect).astype(np.float32),
+                (np.tile(place, 2), np.concatenate([column, column + 1])),
+            ),
+            shape=(len(at), len(first) * size),
+        )
+
+    def power(self, features: Floats) -> Floats:
+        """(time, azimuth) from (channel, time, bin). A lone source without echoes gives 1."""
+        fine = upsampled(features[self._channels]).transpose(0, 2, 1).reshape(-1, features.shape[1])
+        power = (self._matrix @ fine).reshape(len(self.azimuths_deg), -1, features.shape[1])
+        return np.asarray(power.max(axis=1).T)
+
+    def peak(self, power: Floats) -> tuple[Doubles, Floats]:
+        """Each frame's azimuth, refined by a parabola, and the power there."""
+        best = power.argmax(axis=1)
+        around = (best[:, None] + [-1, 0, 1]) % power.shape[1]
+        left, top, right = np.take_along_axis(power, around, axis=1).T
+        shift = (right - left) / np.maximum(2 * (2 * top - left - right), 1e-12)
+        if not self._wraps:
+            shift[(best == 0) | (best == power.shape[1] - 1)] = 0
+        return self.azimuths_deg[best] + shift * (self.azimuths_deg[1] - self.azimuths_deg[0]), top

@@ -1,0 +1,126 @@
+"""Score a file of predictions, ours or the paper's authors', against labels. It needs no audio."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from asdl.features import geometry
+from asdl.features.arrays import Doubles, Floats, Ints
+from asdl.features.errors import AsdlError
+from asdl.models import scoring
+from asdl.pipeline.importers import tragictalkers
+from asdl.pipeline.labels import talker
+from asdl.pipeline.labels.talker_files import read_labels
+from asdl.pipeline.manifest import Recording, Rig, beside, read_manifest
+from asdl.pipeline.tables import Table, find_table
+
+COLUMNS = ("recording", "view", "frame", "time", "confidence", "azimuth", "x")
+_OURS, _THEIRS = ("recording", "frame", "confidence"), ("name", "time", "predicted x", "confidence")
+
+
+@dataclass(frozen=True)
+class _Rows:
+    table: Table
+    recordings: list[str]
+    view: Ints
+    frame: Ints
+    position: Doubles  # from 0 to 1; NaN throughout if only azimuths are given
+
+
+def _read(path: Path, rig: Rig) -> _Rows:
+    table = find_table(path, (_OURS, _THEIRS))
+    if table is None or not table.columns.keys() & {"predicted x", "x", "azimuth"}:
+        raise AsdlError(
+            f"{path} has no header row that we know. Give what asdl predict writes "
+            f"({','.join(COLUMNS)}), or {','.join(_THEIRS)}."
+        )
+    confidence = table.filled("confidence")
+    table.require((confidence >= 0) & (confidence <= 1), "confidence", "Give 0 to 1.")
+    if "predicted x" in table.columns:
+        position = table.filled("predicted x")
+        table.require(np.abs(position - 0.5) <= 1, "predicted x", "Give a position from 0 to 1.")
+        frame = tragictalkers.frames_at(table, "time")
+        return _Rows(table, *tragictalkers.cameras(table, "name"), frame, position)
+    frame = table.whole_numbers("frame")
+    table.require(frame >= 0, "frame", "Frames count from 0.")
+    if "time" in table.columns:
+        late = np.abs(table.filled("time") * float(rig.fps) - frame) > 0.75
+        table.require(~late, "time", f"The labels have {float(rig.fps):g} frames a second.")
+    view = table.whole_numbers("view") - 1 if "view" in table.columns else np.zeros_like(frame)
+    remedy = f"The labels have views 1 to {rig.views.count}."
+    table.require((view >= 0) & (view < rig.views.count), "view", remedy)
+    position = np.full(len(frame), np.nan)
+    if "x" in table.columns and rig.views.width:
+        position = table.filled("x") / rig.views.width
+    elif "azimuth" not in table.columns:
+        raise AsdlError(f"{path} is in pixels, and the labels have no image width. Give azimuths.")
+    return _Rows(table, table.texts("recording"), view, frame, position)
+
+
+@dataclass(frozen=True)
+class _Truth:
+    path: Path
+    rig: Rig
+    recordings: dict[str, Recording]
+    found: dict[str, Floats]  # from a GT folder
+
+    @classmethod
+    def at(cls, path: Path) -> "_Truth":
+        if path.is_dir() and not (path / "data_manifest.yaml").exists():
+            return cls(path, tragictalkers.RIG, {}, tragictalkers.read_test_labels(path))
+        path = path / "data_manifest.yaml" if path.is_dir() else path
+        manifest = read_manifest(path)
+        return cls(path, manifest, {r.id: r for r in manifest.recordings if r.labels}, {})
+
+    def names(self, split: str) -> list[str]:
+        listed = [name for name, recording in self.recordings.items() if recording.split == split]
+        return listed + list(self.found if split == "test" else ())
+
+    def labels(self, name: str, frames: int | None = None) -> Floats:
+        if name in self.found:
+            return self.found[name]
+        file = beside(self.path, str(self.recordings[name].labels))
+        return read_labels(file, self.rig, None, at_least=frames or 0)
+
+
+def score_file(path: Path, truth_path: Path, tolerance: str) -> dict[str, Any]:
+    """Every labelled frame of the test recordings must have a prediction."""
+    truth = _Truth.at(truth_path)
+    rig, rows = truth.rig, _read(path, truth.rig)
+    image = scoring.Image(rig.field_of_view, rig.views.width)
+    tolerance_deg, position = image.tolerance_deg(tolerance), rows.position
+    if np.isnan(position).all():
+        known = map(truth.labels, truth.names("train"))
+        axes_deg = np.array(talker.with_offsets(rig.views, known, rig.field_of_view).axes_deg)
+        azimuth = rows.table.filled("azimuth")
+        position = geometry.image_position(azimuth, rig.field_of_view, axes_deg[rows.view])
+    values = np.stack([position, rows.table.filled("confidence")], axis=1)
+    rows_of = defaultdict(list)
+    for row, name in enumerate(rows.recordings):
+        rows_of[name].append(row)
+    if not truth.names("test"):
+        raise AsdlError(f"{truth.path} has no labelled test recordings. Add some.")
+    outcomes = []
+    for name in truth.names("test"):
+        mine = np.array(rows_of[name], np.int64)
+        labels = truth.labels(name, int(rows.frame[mine].max(initial=0)) + 1)
+        wanted = talker.targets(labels, rig.views, rig.field_of_view)
+        mine, predicted = mine[rows.frame[mine] < len(wanted)], np.full(wanted.shape, np.nan)
+        places = rows.frame[mine], rows.view[mine]
+        predicted[places] = values[mine]
+        single = np.ones(len(values), bool)
+        single[mine] = (predicted[places] == values[mine]).all(axis=1)
+        rows.table.require(single, "confidence", "Another row predicts that frame. Keep one.")
+        for frame, view in np.argwhere(np.isnan(predicted[..., 1]) & ~np.isnan(wanted[..., 1]))[:1]:
+            raise AsdlError(
+                f"{path} has no prediction for frame {frame}, view {view + 1} of {name!r}, which "
+                f"{truth.path} labels. Predict every labelled test frame."
+            )
+        outcomes.append(scoring.Outcome.of(name, predicted, wanted, image))
+    counts = np.sum([outcome.counts(tolerance_deg) for outcome in outcomes], axis=0)
+    curve = dict(zip(("true", "positive", "active"), counts.T.tolist(), strict=True))
+    curve["threshold"] = scoring.THRESHOLDS.tolist()
+    return scoring.score(outcomes, tolerance_deg, image) | {"counts": curve}

@@ -1,0 +1,1 @@
+"""Many runs from one plan, and their tables, figures and report. See docs/study.md."""

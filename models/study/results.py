@@ -1,0 +1,127 @@
+"""What a study found, arranged for its tables and figures."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import combinations, product
+from typing import Any
+
+import numpy as np
+
+from asdl.features.arrays import Doubles, Ints
+from asdl.models.runs import Spec
+from asdl.models.study import statistics
+from asdl.models.study.plans import Condition, Grid
+from asdl.pipeline.store.reader import Store
+
+
+@dataclass(frozen=True)
+class Row:
+    """One trained model at one test SNR."""
+
+    status: str  # done, failed, refused or pending
+    reason: str | None = None
+    spec: Spec | None = None
+    run: str | None = None
+    scores: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def counts(self) -> Ints:
+        """(group, threshold, 3)"""
+        return np.array([self.scores["counts"][group] for group in sorted(self.scores["counts"])])
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One condition at one test SNR, with a row a seed. It has figures only if all are done."""
+
+    feature: str
+    mics: str
+    snrs: tuple[str, ...]
+    test_snr: str
+    model: str
+    rows: list[Row]
+
+    @property
+    def label(self) -> str:
+        return self.feature if self.snrs else "SRP-PHAT"
+
+    @property
+    def status(self) -> str:
+        found = {row.status for row in self.rows}
+        return next(word for word in ("failed", "refused", "pending", "done") if word in found)
+
+    def mean(self, key: str) -> float | None:
+        values = [row.scores.get(key) for row in self.rows]
+        return None if None in values else float(np.mean(np.array(values)))
+
+    @cached_property
+    def counts(self) -> Ints:
+        return np.stack([row.counts for row in self.rows])
+
+    @cached_property
+    def resampled(self) -> Doubles | None:
+        enough = self.mean("f1") is not None and self.counts.shape[1] > 1
+        return statistics.resampled_f1(self.counts) if enough else None
+
+    @property
+    def f1_se(self) -> float | None:
+        return None if self.resampled is None else statistics.standard_error(self.counts)
+
+    @property
+    def f1_interval(self) -> tuple[float, float] | None:
+        return None if self.resampled is None else statistics.interval(self.resampled)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    first: Cell
+    second: Cell
+    difference: float
+    interval: tuple[float, float]
+    p: float | None
+    p_holm: float | None
+
+
+@dataclass(frozen=True)
+class Results:
+    store: Store
+    model: str
+    grids: list[Grid]
+    cells: dict[tuple[Condition, str], Cell]  # by condition and test SNR
+    references: dict[tuple[str, str], Cell]  # SRP-PHAT, by subset and test SNR
+    tuning: list[tuple[str, float, float | None]]  # feature, rate and validation F1
+    subsets: dict[str, tuple[int, int | None]]  # count of microphones, and aperture in mm
+
+    @property
+    def statuses(self) -> list[str]:
+        every = (*self.cells.values(), *self.references.values())
+        return [row.status for cell in every for row in cell.rows]
+
+    def cell(self, grid: Grid, feature: str, mics: str, snr: str) -> Cell:
+        return self.cells[Condition(feature, mics, grid.snrs), snr]
+
+    def rivals(self, grid: Grid, mics: str, snr: str) -> list[Cell]:
+        """Each feature on one subset and test SNR, then any reference."""
+        reference = [self.references[mics, snr]] if (mics, snr) in self.references else []
+        return [self.cell(grid, feature, mics, snr) for feature in grid.features] + reference
+
+    def all_cells(self, grid: Grid) -> Iterator[Cell]:
+        for mics, snr in product(grid.mics, grid.test_snrs):
+            yield from self.rivals(grid, mics, snr)
+
+    def comparisons(self, grid: Grid) -> list[Comparison]:
+        """Every pair of rivals, the better first. Holm's family is the whole experiment."""
+        pairs = []
+        for mics, snr in product(grid.mics, grid.test_snrs):
+            scored = [
+                (cell, cell.mean("f1") or 0.0, cell.resampled)
+                for cell in self.rivals(grid, mics, snr)
+                if cell.resampled is not None
+            ]
+            pairs += list(combinations(sorted(scored, key=lambda one: -one[1]), 2))
+        values = [statistics.paired_p(a[0].counts, b[0].counts) for a, b in pairs]
+        return [
+            Comparison(a[0], b[0], a[1] - b[1], statistics.interval(a[2] - b[2]), p, adjusted)
+            for (a, b), p, adjusted in zip(pairs, values, statistics.holm(values), strict=True)
+        ]

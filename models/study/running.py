@@ -1,0 +1,250 @@
+"""Work through a study: check it against the store, tune, train, and gather the results."""
+
+import json
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from asdl.features import geometry
+from asdl.features.errors import AsdlError
+from asdl.models import runs, training
+from asdl.models.evaluation import labelled
+from asdl.models.registry import MODELS, find_device, model_name
+from asdl.models.study import outputs
+from asdl.models.study.plans import Condition, grids_of, read_plan
+from asdl.models.study.results import Cell, Results, Row
+from asdl.models.study.trials import Trial
+from asdl.pipeline import files
+from asdl.pipeline.progress import say
+from asdl.pipeline.selection import extract_command, ordered_snrs
+from asdl.pipeline.store.reader import open_store
+from asdl.pipeline.text import counted
+
+_RECORD, _REFERENCE = "study.json", "srp"
+_RATE_FACTORS = (1 / 3, 1, 3)
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options of `asdl study`. None means the plan's or the usual value."""
+
+    plan: str
+    out: Path
+    store: Path = Path("feats.zarr")
+    mics: str | None = None
+    model: str | None = None
+    epochs: int | None = None
+    seeds: int | None = None
+    tune: bool = False
+    device: str | None = None
+    part: tuple[int, int] = (0, 1)
+    dry_run: bool = False
+
+
+class Study:
+    def __init__(self, options: Options) -> None:
+        self.options, self.store = options, open_store(options.store)
+        self.device, channels = find_device(options.device), len(self.store.settings.mics)
+        plan = read_plan(options.plan, channels, options.mics)
+        self.model = self._settle_model(options.model or plan.model)
+        model, self.epochs = MODELS[self.model], options.epochs or plan.epochs
+        self.seeds = range(options.seeds or plan.seeds if model.epochs else 1)
+        usual = [float(f"{model.rate * factor:.3g}") for factor in _RATE_FACTORS]
+        self.rates = (plan.rates or (usual if options.tune else [])) if model.epochs else []
+        self.tests: dict[Condition, list[str]] = {}
+        try:
+            self.grids = grids_of(plan, channels)
+        except AsdlError as error:
+            raise AsdlError(f"{options.plan}: {error}") from None
+        for grid in self.grids:
+            for condition in grid:
+                known = self.tests.get(condition, [])
+                self.tests[condition] = ordered_snrs([*known, *grid.test_snrs])
+        self.refused = {c: reason for c in self.tests if (reason := self._refusal(c))}
+        self.conditions = [c for c in self.tests if c not in self.refused]
+        if not self.conditions:
+            raise AsdlError(f"{options.plan}: {next(iter(self.refused.values()))}")
+        self._check_store()
+
+    def _settle_model(self, asked: str | None) -> str:
+        """Parts on nodes with and without a GPU must not choose differently."""
+        out = self.options.out
+        if not (out / _RECORD).exists():
+            held = (path for path in out.glob("*") if not path.name.endswith(files.PARTIAL))
+            if out.is_file() or (any(held) and not (out / _RECORD).exists()):
+                raise AsdlError(f"{out} holds something that is not a study. Give another --out.")
+            return model_name(asked, self.device)
+        try:
+            settled = str(json.loads((out / _RECORD).read_bytes())["model"])
+        except (ValueError, LookupError, TypeError):
+            raise AsdlError(f'{out / _RECORD} is damaged. Make it {{"model": "..."}}.') from None
+        if asked and model_name(asked, self.device) != settled:
+            raise AsdlError(f"{out} is a study of the model {settled}. Give another --out.")
+        return model_name(settled, self.device)
+
+    def _refusal(self, condition: Condition) -> str | None:
+        """Why this array or model cannot run a condition."""
+        if self.store.settings.is_placed or not condition.mics.isdecimal():
+            self.store.subset(condition.mics)  # a mistyped subset stops the whole study
+        try:
+            self.store.planes(condition.feature, condition.mics)
+            training.settle(self._options(condition), self.store, self.device)
+        except AsdlError as error:
+            return str(error)
+        return None
+
+    def _check_store(self) -> None:
+        store = self.store
+        needed = ["test", *["train"] * bool(MODELS[self.model].epochs)]
+        for split in needed + ["val"] * (len(self.rates) > 1):
+            if not labelled(store, split):
+                raise AsdlError(
+                    f"{store.root} has no labelled {split} recordings, which this study needs. "
+                    f"Give some `split: {split}` in the manifest, and extract again."
+                )
+        lacking: dict[tuple[str, str], list[str]] = defaultdict(list)
+        for c in self.conditions:
+            snrs, planes = (*c.snrs, *self.tests[c]), store.planes(c.feature, c.mics)
+            if absent := [snr for snr in ordered_snrs(snrs) if not store.holds(planes, snr)]:
+                lacking[c.feature, ",".join(absent)].append(c.mics)
+        commands = defaultdict(list)
+        for (feature, snr), mics in lacking.items():
+            commands[",".join(dict.fromkeys(mics)), snr].append(feature)
+        if commands:
+            where = shlex.quote(str(self.options.store))
+            lines = (extract_command(",".join(f), *rest) for rest, f in commands.items())
+            raise AsdlError(
+                f"{self.options.store} lacks features that this study needs. Add them, with your "
+                "--manifest:" + "".join(f"\n  {line} --store {where}" for line in lines)
+            )
+
+    def _options(
+        self, c: Condition, seed: int = 0, rate: float | None = None, model: str | None = None
+    ) -> training.Options:
+        return training.Options(
+            store=self.store.root,
+            feature=c.feature,
+            mics=c.mics,
+            snr=",".join(c.snrs),
+            model=model or self.model,
+            epochs=self.epochs,
+            rate=rate,
+            seed=seed,
+            device=str(self.device),
+        )
+
+    def _trial(self, options: training.Options) -> Trial:
+        return Trial.of(self.store, options, self.options.out)
+
+    def _tuning(self, feature: str) -> list[Trial]:
+        """One trial a rate, on the feature's largest subset and fewest SNRs."""
+        own = [c for c in self.conditions if c.feature == feature]
+        best = max(own, key=lambda c: (len(self.store.subset(c.mics)), -len(c.snrs)))
+        rates = self.rates if len(self.rates) > 1 else []
+        return [self._trial(self._options(best, rate=rate)) for rate in rates]
+
+    def _trials(self, condition: Condition) -> list[Trial]:
+        """One a seed. There are none until the feature's tuning has chosen a rate."""
+        rate, tuning = next(iter(self.rates), None), self._tuning(condition.feature)
+        if tuning:
+            scored = [(f1, t.spec.rate) for t in tuning if (f1 := t.validation_f1()) is not None]
+            if not scored or len(scored) + sum(bool(t.failure()) for t in tuning) < len(tuning):
+                return []
+            rate = max(scored, key=lambda pair: pair[0])[1]
+        return [self._trial(self._options(condition, seed, rate)) for seed in self.seeds]
+
+    def _references(self) -> dict[tuple[str, str], Trial]:
+        """SRP-PHAT for each subset and test SNR whose GCC planes the store has."""
+        store, found = self.store, {}
+        wanted = {(c.mics, snr): None for c in self.conditions for snr in self.tests[c]}
+        for mics, snr in wanted if store.settings.is_placed and self.model != _REFERENCE else ():
+            features = MODELS[_REFERENCE].features if len(store.subset(mics)) > 1 else ()
+            for feature in [f for f in features if store.holds(store.planes(f, mics), snr)][:1]:
+                options = self._options(Condition(feature, mics, (snr,)), model=_REFERENCE)
+                found[mics, snr] = self._trial(options)
+        return found
+
+    def _share(self) -> Iterator[tuple[Trial, list[str]]]:
+        """This part's trials. With tuning it takes whole features, and so waits for no other."""
+        part, parts = self.options.part
+        if len(self.rates) > 1:
+            for feature in list(dict.fromkeys(c.feature for c in self.conditions))[part::parts]:
+                yield from ((trial, []) for trial in self._tuning(feature))
+                for c in (c for c in self.conditions if c.feature == feature):
+                    yield from ((trial, self.tests[c]) for trial in self._trials(c))
+        else:
+            longest_first = sorted(self.conditions, key=self._cost, reverse=True)
+            every = [(trial, self.tests[c]) for c in longest_first for trial in self._trials(c)]
+            yield from every[part::parts]
+        yield from [(trial, [snr]) for (_, snr), trial in self._references().items()][part::parts]
+
+    def _cost(self, c: Condition) -> tuple[int, int]:
+        return len(c.snrs), len(self.store.planes(c.feature, c.mics))
+
+    def run(self) -> Results | None:
+        """Returns the results so far, unless this is a dry run."""
+        out, features = self.options.out, {c.feature for c in self.conditions}
+        tuning = f", after trying {len(self.rates)} rates for each of {len(features)} features"
+        say(
+            f"{counted(len(self.conditions) * len(self.seeds), 'run')} of the model {self.model}"
+            f"{tuning * (len(self.rates) > 1)}."
+        )
+        if self.refused:
+            say(f"Refused: {counted(len(self.refused), 'condition')}.")
+        for reason in dict.fromkeys(self.refused.values()):
+            say(f"  {reason}")
+        if self.options.dry_run:
+            return None
+        if not (out / _RECORD).exists():
+            runs.write_json(out / _RECORD, {"model": self.model})
+        for trial, snrs in self._share():
+            if not trial.is_done(snrs):
+                self._settle_model(self.model)
+                trial.finish(snrs, self.device)
+        results, written = self._results(), None
+        while results.statuses != written:  # another part may finish while this one draws
+            outputs.write(results, out)
+            results, written = self._results(), results.statuses
+        return results
+
+    def _results(self) -> Results:
+        cells = {}
+        for c, snrs in self.tests.items():
+            trials = [] if c in self.refused else self._trials(c)
+            for snr in snrs:
+                rows = [_row(trial, snr) for trial in trials] or [self._absent(c)]
+                cells[c, snr] = Cell(c.feature, c.mics, c.snrs, snr, self.model, rows)
+        references = {
+            (mics, snr): Cell(t.spec.feature, mics, (), snr, _REFERENCE, [_row(t, snr)])
+            for (mics, snr), t in self._references().items()
+        }
+        tuned = [
+            t for f in dict.fromkeys(c.feature for c in self.conditions) for t in self._tuning(f)
+        ]
+        tuning = [(t.spec.feature, t.spec.rate, t.validation_f1()) for t in tuned]
+        subsets = {c.mics: self._extent(c.mics) for c in self.conditions}
+        return Results(self.store, self.model, self.grids, cells, references, tuning, subsets)
+
+    def _absent(self, c: Condition) -> Row:
+        if c in self.refused:
+            return Row("refused", self.refused[c])
+        failures = [trial.failure() for trial in self._tuning(c.feature)]
+        return Row("failed", failures[0]) if all(failures) else Row("pending")
+
+    def _extent(self, mics: str) -> tuple[int, int | None]:
+        """The count of microphones, and the horizontal aperture in millimetres."""
+        subset, settings = self.store.subset(mics), self.store.settings
+        if not settings.is_placed:
+            return len(subset), None
+        flat = settings.positions[list(subset)] * np.array([1, 1, 0])
+        return len(subset), round(1000 * float(geometry.distances_m(flat).max()))
+
+
+def _row(trial: Trial, snr: str) -> Row:
+    result, failure = trial.result(snr), trial.failure()
+    status = "done" if result else "failed" if failure else "pending"
+    return Row(status, None if result else failure, trial.spec, trial.folder.name, result or {})

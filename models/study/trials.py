@@ -1,0 +1,88 @@
+"""One trained model of a study, and what is known of it on disk."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from asdl.features.errors import AsdlError
+from asdl.models import runs, scoring, training
+from asdl.models.evaluation import labelled, test_outcomes
+from asdl.models.runs import Run, Spec
+from asdl.pipeline import files
+from asdl.pipeline.progress import say
+from asdl.pipeline.store import nodes
+from asdl.pipeline.store.reader import Store
+
+_FAILURE = "failure.txt"
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Its folder is named after all that decides its weights, so changed data gets a new one."""
+
+    store: Store
+    options: training.Options
+    spec: Spec
+    folder: Path
+
+    @classmethod
+    def of(cls, store: Store, options: training.Options, out: Path) -> "Trial":
+        spec = training.settle(options, store, torch.device("cpu"))
+        folder = out / spec.default_folder()
+        return cls(store, replace(options, out=folder), spec, folder)
+
+    def _result_path(self, snr: str) -> Path:
+        tests = runs.data_digest(self.store, labelled(self.store, "test"), self.spec.mics)
+        return self.folder / f"test-{snr}-{nodes.digest(tests)[:6]}.json"
+
+    def result(self, snr: str) -> dict[str, Any] | None:
+        """The scores at a test SNR, and each group's `counts`."""
+        path = self._result_path(snr)
+        return _read(path) if path.exists() else None
+
+    def validation_f1(self) -> float | None:
+        path = self.folder / runs.SCORES
+        return (_read(path)["val"]["f1"] or 0.0) if path.exists() else None
+
+    def failure(self) -> str | None:
+        path = self.folder / _FAILURE
+        return path.read_text(encoding="utf-8") if path.exists() else None
+
+    def is_done(self, test_snrs: Sequence[str]) -> bool:
+        paths = [self.folder / runs.SCORES, *map(self._result_path, test_snrs)]
+        return all(path.exists() for path in paths)
+
+    def finish(self, test_snrs: Sequence[str], device: torch.device) -> None:
+        """Do whatever is left. A failure is recorded, and does not stop the study."""
+        (self.folder / _FAILURE).unlink(missing_ok=True)
+        try:
+            if not (self.folder / runs.SCORES).exists():
+                training.train(self.options)
+            run = Run.open(self.folder)
+            checkpoint = run.trained()
+            for snr in (snr for snr in test_snrs if not self._result_path(snr).exists()):
+                outcomes = test_outcomes(run, checkpoint, self.store, snr, device)
+                scores = scoring.score(outcomes, scoring.TOLERANCE_DEG, checkpoint.image)
+                counts: dict[str, Any] = {}
+                for outcome in outcomes:
+                    found = outcome.counts(scoring.TOLERANCE_DEG)
+                    counts[outcome.group] = counts.get(outcome.group, 0) + found
+                scores["counts"] = {group: found.tolist() for group, found in counts.items()}
+                files.ensure(self._result_path(snr), json.dumps(scores).encode(), sync=True)
+        except Exception as error:  # a user's own network may raise anything
+            reason = str(error) if isinstance(error, AsdlError) else repr(error)
+            say(f"Failed: {reason}")
+            if not (self.folder / runs.SETTINGS).exists():
+                Run(self.folder, self.spec, self.store.root, []).claim(overwrite=False)
+            files.ensure(self.folder / _FAILURE, reason.encode())
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError):
+        raise AsdlError(f"{path} is damaged. Delete it, and run this again.") from None

@@ -1,0 +1,1 @@
+"""Manifests for data as it comes. docs/import.md describes each importer."""

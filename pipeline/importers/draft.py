@@ -1,0 +1,54 @@
+"""What every importer does last: write the manifest and its labels, without losing anything."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from asdl.features.errors import AsdlError
+from asdl.pipeline import files
+from asdl.pipeline.corpus import open_corpus
+from asdl.pipeline.manifest import Recording, Rig, write_manifest
+from asdl.pipeline.progress import say
+from asdl.pipeline.text import counted
+
+
+@dataclass(frozen=True)
+class Draft:
+    path: Path
+
+    @classmethod
+    def at(cls, out: Path, *, overwrite: bool) -> "Draft":
+        """`out` is the manifest, or the folder for it."""
+        path = out if out.suffix.lower() in (".yaml", ".yml") else out / "data_manifest.yaml"
+        for taken in (path, cls(path).label_folder):
+            if taken.exists() and not overwrite:
+                raise AsdlError(f"{taken} exists. Give another --out, or add --overwrite.")
+        return cls(path)
+
+    @property
+    def label_folder(self) -> Path:
+        return self.path.with_suffix(".labels")
+
+    def name_of(self, file: Path) -> str:
+        """How the manifest refers to a file."""
+        name = os.path.relpath(file.parent.resolve() / file.name, self.path.parent.resolve())
+        return f"./{name}" if name.startswith("~") else name
+
+    def write(
+        self, rig: Rig, recordings: Sequence[Recording], heading: str, labels: Mapping[Path, str]
+    ) -> None:
+        """`labels` are new files. The draft is then read back, as extraction would read it."""
+        for path, text in labels.items():
+            files.ensure(path, text.encode())
+        write_manifest(self.path, rig, recordings, heading)
+        splits = [recording.split for recording in recordings]
+        counts = ", ".join(f"{splits.count(split)} {split}" for split in dict.fromkeys(splits))
+        labelled = sum(recording.labels is not None for recording in recordings)
+        say(
+            f"Wrote {self.path}: {counted(len(recordings), 'recording')} ({counts}), "
+            f"{labelled} with labels."
+        )
+        corpus = open_corpus(self.path)
+        for recording in corpus.manifest.recordings:
+            corpus.labels(recording)
