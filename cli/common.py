@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 PATH = click.Path(path_type=Path)
+SPLITS = ("train", "val", "test")
 HELP = {"help_option_names": ["-h", "--help"], "show_default": True}
 
 manifest_option = click.option(

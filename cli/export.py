@@ -5,9 +5,7 @@ from typing import Any
 
 import click
 
-from asdl.cli.common import PATH, Command, store_option
-
-_SPLITS = ("train", "val", "test")
+from asdl.cli.common import PATH, SPLITS, Command, store_option
 
 
 @click.command(cls=Command)
@@ -16,7 +14,7 @@ _SPLITS = ("train", "val", "test")
 @click.option("--feature", default="gcc-ref")
 @click.option("--mics", show_default="the whole array")
 @click.option("--snr", default="clean")
-@click.option("--split", "splits", type=click.Choice(_SPLITS), multiple=True, default=_SPLITS)
+@click.option("--split", "splits", type=click.Choice(SPLITS), multiple=True, default=SPLITS)
 @click.option("--overwrite", is_flag=True, help="Replace files in that folder.")
 def export(store: Path, out: Path, **options: Any) -> None:
     """Write one feature set as HDF5, for the code of the paper's authors."""

@@ -33,6 +33,47 @@ def _importer(function: Callable[..., Any]) -> click.Command:
 
 
 @_importer
+@_geometry_option
+@_units_option
+@click.option("--line", metavar="COUNT:LENGTH", help="Such as 8:35cm, from right to left.")
+@click.option("--circle", metavar="COUNT:DIAMETER", help="Such as 4:65mm, anticlockwise.")
+@click.option("--first-azimuth", type=float, default=0.0, help="Of the circle's channel 1.")
+@click.option("--labels", type=_FOLDER, show_default="ROOT", help="Where the label files are.")
+@click.option("--fps", show_default="30, for labels in seconds", help="Label frames a second.")
+@click.option("--field-of-view", type=float, show_default="180 for a line, otherwise 360")
+@click.option("--views", type=int, default=1, help="Cameras, for labels in pixels.")
+@click.option("--width", type=float, help="Of their images, in pixels.")
+def folder(
+    root: Path,
+    out: Path,
+    overwrite: bool,
+    geometry: Path | None,
+    units: str | None,
+    line: str | None,
+    circle: str | None,
+    first_azimuth: float,
+    **options: Any,
+) -> None:
+    """A folder of your own audio and labels."""
+    from asdl.pipeline.importers import coordinates
+    from asdl.pipeline.importers.draft import Draft
+    from asdl.pipeline.importers.folder import import_folder
+
+    if [geometry, line, circle].count(None) != 2:
+        raise click.UsageError("Describe the array with one of --geometry, --line and --circle.")
+    if options["width"] and not options["field_of_view"]:
+        raise click.UsageError("Labels in pixels need the camera's --field-of-view.")
+    if geometry:
+        positions = coordinates.read_coordinates(geometry, units)
+    else:
+        positions = (
+            coordinates.line(line) if line else coordinates.circle(str(circle), first_azimuth)
+        )
+    draft = Draft.at(out, overwrite=overwrite)
+    import_folder(root, draft, positions, geometry_file=geometry, **options)
+
+
+@_importer
 @click.option("--train-labels", type=PATH, show_default="the development_*.csv under ROOT")
 @click.option("--test-labels", type=PATH, show_default="the GT folder under ROOT")
 @_geometry_option

@@ -2,11 +2,14 @@
 
 import click
 
+from asdl.cli.check import check
 from asdl.cli.common import HELP
 from asdl.cli.evaluate import evaluate
 from asdl.cli.export import export
 from asdl.cli.extract import extract
 from asdl.cli.importing import importing
+from asdl.cli.predict import predict
+from asdl.cli.show import show
 from asdl.cli.simulate import simulate
 from asdl.cli.stores import info, stage, verify
 from asdl.cli.study import study
@@ -14,7 +17,21 @@ from asdl.cli.train import train
 
 
 @click.group(
-    commands=[simulate, importing, extract, train, evaluate, study, export, info, verify, stage],
+    commands=[
+        simulate,
+        importing,
+        check,
+        extract,
+        train,
+        evaluate,
+        predict,
+        show,
+        study,
+        export,
+        info,
+        verify,
+        stage,
+    ],
     context_settings=HELP,
 )
 @click.version_option(package_name="asdl-pipeline")

@@ -3,6 +3,7 @@
 d is the far-field steering vector, and A the coherence of a diffuse field plus diagonal loading.
 """
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import groupby
@@ -11,6 +12,7 @@ import numpy as np
 
 from asdl.features import geometry, mel
 from asdl.features.arrays import Floats, Ints, Phasors
+from asdl.features.errors import AsdlError
 from asdl.features.kernels.fft import BIN
 from asdl.features.kernels.jit import inline, kernel
 from asdl.features.kernels.maths import power
@@ -33,6 +35,7 @@ from asdl.features.stft import SPECTRA, Spectra
 BF3 = (-20, 0, 20)
 BF7 = (-45, -30, -15, 0, 15, 30, 45)
 BF15 = (-45, *range(-30, 31, 5), 45)
+STEERED = "bf@"
 _GROUP = 5  # beams summed at once: ten accumulators fill AVX2's registers without spilling
 
 
@@ -41,6 +44,21 @@ def feature(azimuths_deg: Sequence[float]) -> Feature:
         return [Plane("beam", subset, float(azimuth)) for azimuth in azimuths_deg]
 
     return Feature(planes, require=Settings.require_positions)
+
+
+def parse_looks(name: str) -> list[float]:
+    """Rising azimuths from a name such as `bf@0:90:180:270`."""
+    words = name.removeprefix(STEERED).split(":")
+    valid = all(
+        re.fullmatch(r"[-+]?\d{1,3}(\.\d{1,2})?", w) and abs(float(w)) <= 360 for w in words
+    )
+    if not valid or len(words) > 360:
+        raise AsdlError(f"{name!r:.80} is not a set of beams. Give degrees, as in bf@-90:0:90:180.")
+    return sorted({round(180 - (180 - float(word)) % 360, 2) + 0.0 for word in words})
+
+
+def steered_name(azimuths_deg: Sequence[float]) -> str:
+    return STEERED + ":".join(f"{azimuth:g}" for azimuth in azimuths_deg)
 
 
 def weights(settings: Settings, subset: Subset, azimuths_deg: Sequence[float]) -> Phasors:

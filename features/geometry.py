@@ -52,6 +52,18 @@ def max_path_difference_m(positions: Doubles, field_of_view_deg: float) -> float
     return float((np.hypot(x, y) * np.cos(out_of_view)).max())
 
 
+def line_axis_deg(positions: Doubles) -> float | None:
+    """The azimuth, from 0 to 180, of the line on which the microphones lie as seen from above.
+
+    Such an array hears the two sides of that line alike. None if there is no such line.
+    """
+    flat = positions[:, :2] - positions[:, :2].mean(axis=0)
+    spreads, axes = np.linalg.eigh(flat.T @ flat)
+    if spreads[0] > 1e-4 * spreads[1] or not spreads[1]:
+        return None
+    return float(np.degrees(np.arctan2(axes[1, 1], axes[0, 1])).round(6) % 180)
+
+
 def diffuse_coherence(positions: Doubles, frequencies_hz: Doubles, speed: float) -> Doubles:
     """sin(kr) / kr for every pair of microphones: (frequency, mic, mic)."""
     return np.sinc(2 * frequencies_hz[:, None, None] * distances_m(positions) / speed)

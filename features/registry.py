@@ -1,8 +1,9 @@
 """The feature sets, and the kinds of plane that they are made of."""
 
+from collections.abc import Iterable
 from functools import partial
 
-from asdl.features import beams, gcc, logmel, magphase, salsa
+from asdl.features import beams, gcc, logmel, magphase, plugins, salsa
 from asdl.features.errors import AsdlError
 from asdl.features.planes import Feature, Kind, Plane, Scaling, Subset
 from asdl.features.settings import Settings
@@ -30,17 +31,47 @@ FEATURES = {
 }
 
 
+PAPERS = tuple(FEATURES)[:9]  # what `all` means
+CUSTOM_KINDS: dict[str, Kind] = {}
+_GROUP = "asdl.features"
+
+
+def find_kind(name: str) -> Kind:
+    if name not in KINDS and name not in CUSTOM_KINDS:  # as in a Dask worker that has just started
+        for offered in plugins.offered(_GROUP):
+            plugins.load(_GROUP, offered, Feature)
+        if name not in CUSTOM_KINDS:
+            raise AsdlError(f"No package here makes planes of kind {name}. Install that version.")
+    return KINDS.get(name) or CUSTOM_KINDS[name]
+
+
+def feature_names() -> list[str]:
+    return list(dict.fromkeys([*FEATURES, *plugins.offered(_GROUP)]))
+
+
 def feature_name(text: str) -> str:
-    """The registered spelling of a feature's name."""
-    name = text.strip().lower().replace("_", "-")
-    if name not in FEATURES:
-        raise AsdlError(f"There is no feature {text!r}. Choose from {', '.join(FEATURES)}.")
+    """The one spelling of a feature's name."""
+    name = plugins.spelling(text)
+    if name.startswith(beams.STEERED):
+        return beams.steered_name(beams.parse_looks(name))
+    if name not in FEATURES and name not in plugins.offered(_GROUP):
+        raise AsdlError(
+            f"There is no feature {text!r}. Choose from {', '.join(feature_names())}, or beams "
+            "at your own azimuths, as in bf@-90:0:90:180."
+        )
     return name
+
+
+def find_feature(text: str) -> Feature:
+    name = feature_name(text)
+    if name.startswith(beams.STEERED):
+        return beams.feature(beams.parse_looks(name))
+    return FEATURES.get(name) or plugins.load(_GROUP, name, Feature)
 
 
 def planes_of(feature: str, subset: Subset, settings: Settings) -> list[Plane]:
     """A feature's channels, in order, for some microphones."""
-    found = FEATURES[feature_name(feature)]
+    found = find_feature(feature)
     if len(subset) < found.min_mics:
         usable = [name for name, other in FEATURES.items() if other.min_mics <= len(subset)]
         raise AsdlError(
@@ -49,3 +80,8 @@ def planes_of(feature: str, subset: Subset, settings: Settings) -> list[Plane]:
         )
     found.require(settings, feature)
     return found.planes(subset)
+
+
+def custom_kinds(planes: Iterable[Plane]) -> list[str]:
+    """Their names change with their code, so they show whether a run's input is still the same."""
+    return sorted({plane.kind for plane in planes} - KINDS.keys())

@@ -8,14 +8,10 @@ from numpy.typing import ArrayLike
 
 from asdl.features.arrays import Floats
 from asdl.features.band import spectrum_end_hz
-from asdl.features.engine import Engine, whole_tiles
+from asdl.features.engine import Engine
 from asdl.features.errors import AsdlError
-from asdl.features.kernels.simd import aligned_zeros
 from asdl.features.registry import planes_of
 from asdl.features.settings import DIAGONAL_LOADING, SPEED_OF_SOUND, Settings
-from asdl.features.stft import excerpt
-
-_STEP = 160  # frames whose audio is copied at a time
 
 
 def compute(
@@ -74,9 +70,5 @@ def compute(
     planes = planes_of(feature, tuple(range(count)), settings)
     if band is None and any(plane.kind == "gcc" for plane in planes):
         settings = derive(band=(0, spectrum_end_hz(read, length, settings.sample_rate)))
-    engine, frames = Engine(settings, planes), settings.frames(length)
-    out = aligned_zeros(len(planes), whole_tiles(frames), settings.width)
-    for first in range(0, frames, _STEP):
-        stop = min(first + _STEP, out.shape[1])
-        engine.fill(*excerpt(read, length, settings, first, stop), out[:, first:stop])
-    return np.ascontiguousarray(out[:, :frames])
+    engine = Engine(settings, planes)
+    return np.ascontiguousarray(engine.compute(read, length, 0, settings.frames(length)))

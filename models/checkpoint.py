@@ -3,6 +3,7 @@
 import io
 import pickle
 import zipfile
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -11,13 +12,15 @@ import torch
 
 from asdl.features.errors import AsdlError
 from asdl.features.planes import Subset
-from asdl.features.registry import planes_of
+from asdl.features.registry import custom_kinds, planes_of
 from asdl.features.settings import Settings
 from asdl.models.network import Model, Network, Shape
-from asdl.models.registry import MODELS
+from asdl.models.registry import find_model
 from asdl.models.scoring import Image
 from asdl.pipeline.files import replacing
 from asdl.pipeline.manifest import Views
+from asdl.pipeline.selection import find_subset
+from asdl.pipeline.store.records import differences
 from asdl.pipeline.store.scaling import Scaler
 
 FORMAT = 1
@@ -37,13 +40,14 @@ class Checkpoint:
     settings: Settings
     views: Views
     scaler: Scaler
+    custom_kinds: list[str] = field(default_factory=list)
     weights: dict[str, Any] = field(default_factory=dict)
     history: list[dict[str, Any]] = field(default_factory=list)  # a row for each finished epoch
     optimiser: dict[str, Any] = field(default_factory=dict)  # emptied when training ends
 
     @property
     def model(self) -> Model:
-        return MODELS[self.model_name]
+        return find_model(self.model_name)
 
     @property
     def image(self) -> Image:
@@ -51,13 +55,40 @@ class Checkpoint:
 
     @property
     def shape(self) -> Shape:
-        return Shape(self.settings, planes_of(self.feature, self.subset, self.settings), self.views)
+        planes = planes_of(self.feature, self.subset, self.settings)
+        if custom_kinds(planes) != self.custom_kinds or len(planes) != len(self.scaler.mean):
+            raise AsdlError(
+                f"The code of {self.feature} has changed since this run learnt from it. Install "
+                "the earlier version, or extract and train again."
+            )
+        return Shape(self.settings, planes, self.views)
+
+    def check_suits(
+        self, settings: Settings, subsets: Mapping[str, Subset], views: Views, source: Path
+    ) -> None:
+        """Refuse a store or manifest of another array, or of other settings."""
+        trained, given = self.settings.to_plain(), settings.to_plain()
+        trained["views"], given["views"] = self.views.count, views.count
+        if trained == given:
+            trained["subset"] = [mic + 1 for mic in self.subset]
+            given["subset"] = [mic + 1 for mic in find_subset(self.mics, subsets, settings)]
+        if trained != given:
+            raise AsdlError(
+                f"The run was trained with other settings than {source} has: "
+                f"{differences(trained, given)}. Use the same array and settings, or train again."
+            )
 
     def network(self, device: torch.device) -> Network:
         """With these weights, if there are any yet."""
         network = self.model.build(self.shape)
         if self.weights:
-            network.load_state_dict(self.weights)
+            try:
+                network.load_state_dict(self.weights)
+            except RuntimeError:
+                raise AsdlError(
+                    f"The model {self.model_name} has changed since this run. Install the earlier "
+                    "version, or train again with --overwrite."
+                ) from None
         return network.to(device=device, memory_format=torch.channels_last)  # type: ignore[no-any-return, call-overload]
 
     def save(self, path: Path) -> None:

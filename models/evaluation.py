@@ -13,7 +13,6 @@ from asdl.models.registry import find_device
 from asdl.models.runs import Run
 from asdl.pipeline.selection import snr_name
 from asdl.pipeline.store.reader import Store, open_store
-from asdl.pipeline.store.records import differences
 
 
 def labelled(store: Store, *splits: str) -> list[str]:
@@ -21,19 +20,7 @@ def labelled(store: Store, *splits: str) -> list[str]:
 
 
 def _check_suits(run: Run, checkpoint: Checkpoint, store: Store, tests: Sequence[str]) -> None:
-    trained = checkpoint.settings.to_plain() | {
-        "subset": [mic + 1 for mic in checkpoint.subset],
-        "views": checkpoint.views.count,
-    }
-    stored = store.settings.to_plain() | {
-        "subset": [mic + 1 for mic in store.subset(checkpoint.mics)],
-        "views": store.catalog.views.count,
-    }
-    if trained != stored:
-        raise AsdlError(
-            f"{run.folder} was trained with other settings than {store.root} has: "
-            f"{differences(trained, stored)}. Give a store of the same array and settings."
-        )
+    checkpoint.check_suits(store.settings, store.catalog.subsets, store.catalog.views, store.root)
     if not tests:
         raise AsdlError(f"{store.root} has no labelled test recordings. Add some to the manifest.")
     learnt = set(run.learnt_from)

@@ -82,8 +82,7 @@ def export(
             f"{store.root} has no wholly labelled clip in {', '.join(splits)}. Add some."
         )
     for path in (*jobs, out / SCALER):
-        if path.exists() and not overwrite:
-            raise AsdlError(f"{path} exists. Give another --out, or add --overwrite.")
+        files.check_free(path, overwrite=overwrite)
     files.check_room(out, size, "Free some, choose another --out, or export one --split.")
     say(f"To write in {out}: {size_text(size)}. This format repeats the features for each view.")
     out.mkdir(parents=True, exist_ok=True)

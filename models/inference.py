@@ -1,39 +1,80 @@
-"""Run a network over a whole recording, and set its outputs against the labels."""
+"""Run a network over a whole recording, from a store or straight from audio."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
 import torch
 
 from asdl.features.arrays import Floats
+from asdl.features.engine import Engine
 from asdl.models.checkpoint import Checkpoint
-from asdl.models.loader import Clip, Clips, clip_starts
+from asdl.models.loader import Clips, clip_length, clip_starts
 from asdl.models.network import Network
 from asdl.models.scoring import Outcome
-from asdl.pipeline.store.reader import Store
+from asdl.pipeline.audio import Audio
+from asdl.pipeline.store.reader import Stack, Store
 
 _BATCH = 8
+Reader = Callable[[int, Floats], None]  # fills a clip's features, given its first label frame
 
 
-@torch.no_grad()
 def predict(
-    network: Network, frames: int, length: int, features: Callable[[list[int]], torch.Tensor]
-) -> Floats:
-    """Outputs for every label frame, each from the clip in which that frame is most central.
+    network: Network, frames: int, shape: Sequence[int], length: int, read: Reader
+) -> Iterator[Floats]:
+    """Outputs for every label frame in turn, each from the clip in which it is most central.
 
-    `features` gives the clips, `length` label frames long, that start at some frames.
+    A clip is `length` label frames long, and its features have this shape.
     """
     network.eval()
     device = next(network.parameters()).device
     starts = clip_starts(frames, length)
     seams = [0, *((a + b + length) // 2 for a, b in pairwise(starts)), frames]
-    kept = []
     for first in range(0, len(starts), _BATCH):
-        outputs = network(features(starts[first : first + _BATCH]).to(device)).cpu().numpy()
+        features = torch.empty(len(starts[first : first + _BATCH]), *shape)
+        for start, clip in zip(starts[first:], features.numpy(), strict=False):
+            read(start, clip)
+        with torch.no_grad():
+            outputs = network(features.to(device)).cpu().numpy()
         for n, output in enumerate(outputs, first):
-            kept.append(output[seams[n] - starts[n] : seams[n + 1] - starts[n]])
-    return np.concatenate(kept)
+            yield output[seams[n] - starts[n] : seams[n + 1] - starts[n]]
+
+
+def _predict(
+    network: Network, checkpoint: Checkpoint, frames: int, read: Reader
+) -> Iterator[Floats]:
+    settings, length = checkpoint.settings, clip_length(checkpoint.settings)
+    steps = length * settings.frames_per_label // checkpoint.model.time_pool
+    shape = len(checkpoint.scaler.mean), steps, settings.width
+    return predict(network, frames // settings.frames_per_label, shape, length, read)
+
+
+def from_stack(network: Network, checkpoint: Checkpoint, stack: Stack) -> Iterator[Floats]:
+    def read(first: int, out: Floats) -> None:
+        frame = first * checkpoint.settings.frames_per_label
+        stack.read(frame, out, checkpoint.scaler, checkpoint.model.time_pool)
+
+    return _predict(network, checkpoint, stack.frames, read)
+
+
+def from_audio(network: Network, checkpoint: Checkpoint, audio: Audio) -> Iterator[Floats]:
+    """With extraction's own kernels. It holds one clip's features, and computes each frame once."""
+    settings, scaler, pool = checkpoint.settings, checkpoint.scaler, checkpoint.model.time_pool
+    engine, frames = Engine(settings, checkpoint.shape.planes), settings.frames(audio.samples)
+    held, held_stop = np.empty((len(scaler.mean), 0, settings.width), np.float32), 0
+    with audio.open() as samples:
+
+        def read(first: int, out: Floats) -> None:
+            nonlocal held, held_stop
+            begin = first * settings.frames_per_label
+            stop = min(begin + out.shape[1] * pool, frames)
+            new = engine.compute(samples, audio.samples, held_stop, stop)
+            new = new.reshape(len(new), -1, pool, settings.width).mean(axis=2)
+            new = (new - scaler.mean[:, None]) * scaler.gain[:, None]
+            held = np.concatenate([held, new], axis=1)[:, -((stop - begin) // pool) :]
+            out[:, : held.shape[1]], out[:, held.shape[1] :], held_stop = held, 0, stop
+
+        yield from _predict(network, checkpoint, frames, read)
 
 
 def clips_for(
@@ -51,21 +92,14 @@ def clips_for(
     )
 
 
-def predict_stored(network: Network, clips: Clips, name: str, snr: str) -> Floats:
-    def features(starts: list[int]) -> torch.Tensor:
-        return clips.batch([Clip(name, snr, start) for start in starts])[0]
-
-    return predict(network, len(clips.targets[name]), clips.length, features)
-
-
 def outcomes(network: Network, checkpoint: Checkpoint, store: Store, clips: Clips) -> list[Outcome]:
     """One for each recording and SNR of the clips."""
     return [
         Outcome.of(
             store.catalog.entries[name].group,
-            predict_stored(network, clips, name, snr),
+            np.concatenate(list(from_stack(network, checkpoint, stack))),
             clips.targets[name],
             checkpoint.image,
         )
-        for name, snr in clips.stacks
+        for (name, _), stack in clips.stacks.items()
     ]

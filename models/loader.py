@@ -11,6 +11,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from asdl.features.arrays import Doubles
 from asdl.features.errors import AsdlError
+from asdl.features.settings import Settings
 from asdl.pipeline.labels.talker import targets
 from asdl.pipeline.selection import CLEAN
 from asdl.pipeline.store.reader import Store
@@ -55,7 +56,7 @@ class Clips(Dataset[Batch]):
         }
         self.scaler = scaler or store.scaler(self.stacks.values(), store.planes(feature, mics))
         self.targets = {name: _targets(store, name) for name in recordings}
-        self.length = max(2, round(CLIP_SECONDS * settings.fps))
+        self.length = clip_length(settings)
         self.time_pool, self.frames_per_label = time_pool, settings.frames_per_label
         self.shape = (
             len(self.scaler.mean),
@@ -98,6 +99,11 @@ class Clips(Dataset[Batch]):
                 clips[n] = Clip(clip.recording, clip.snr, max(0, min(clip.first + move, last)))
         count = -(-len(clips) // size)
         return [clips[n::count] for n in range(count)]  # of even sizes: no tiny last batch
+
+
+def clip_length(settings: Settings) -> int:
+    """In label frames."""
+    return max(2, round(CLIP_SECONDS * settings.fps))
 
 
 def clip_starts(frames: int, length: int) -> list[int]:

@@ -1,6 +1,7 @@
-"""Score a file of predictions, ours or the paper's authors', against labels. It needs no audio."""
+"""Files of predictions: write ours, and score ours or the paper's authors' without any audio."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,15 +11,45 @@ import numpy as np
 from asdl.features import geometry
 from asdl.features.arrays import Doubles, Floats, Ints
 from asdl.features.errors import AsdlError
+from asdl.features.settings import Settings
 from asdl.models import scoring
+from asdl.pipeline import files
 from asdl.pipeline.importers import tragictalkers
 from asdl.pipeline.labels import talker
 from asdl.pipeline.labels.talker_files import read_labels
-from asdl.pipeline.manifest import Recording, Rig, beside, read_manifest
-from asdl.pipeline.tables import Table, find_table
+from asdl.pipeline.manifest import Recording, Rig, Views, beside, read_manifest
+from asdl.pipeline.tables import Table, csv_text, find_table
 
 COLUMNS = ("recording", "view", "frame", "time", "confidence", "azimuth", "x")
 _OURS, _THEIRS = ("recording", "frame", "confidence"), ("name", "time", "predicted x", "confidence")
+
+
+def write_predictions(
+    path: Path,
+    outputs: Mapping[str, Iterable[Floats]],
+    settings: Settings,
+    views: Views,
+    *,
+    overwrite: bool,
+) -> None:
+    """From each recording's stretches of (frame, view, [position, confidence]), as they come."""
+    files.check_free(path, overwrite=overwrite)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    columns, fps = COLUMNS if views.width else COLUMNS[:-1], float(settings.fps)
+    with files.replacing(path) as file:
+        file.write(csv_text([columns]).encode())
+        for name, pieces in outputs.items():
+            cell, done = csv_text([[name]]).rstrip("\n"), 0
+            for piece in pieces:
+                position, confidence = np.moveaxis(piece.astype(float), -1, 0)
+                azimuth = geometry.azimuth_of(position, settings.field_of_view_deg, views.axes_deg)
+                values = np.stack([confidence, azimuth, position * (views.width or 0)], -1).tolist()
+                for frame, by_view in enumerate(values, done):
+                    for view, (sure, angle, x) in enumerate(by_view, 1):
+                        pixels = f",{x:.2f}" if views.width else ""
+                        row = f"{cell},{view},{frame},{frame / fps:.4f},{sure:.7f},{angle:.3f}"
+                        file.write(f"{row}{pixels}\n".encode())
+                done += len(piece)
 
 
 @dataclass(frozen=True)

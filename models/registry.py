@@ -2,20 +2,31 @@
 
 import torch
 
+from asdl.features import plugins
 from asdl.features.errors import AsdlError
+from asdl.models.network import Model
 from asdl.models.paper import PAPER
 from asdl.models.small import SMALL
 from asdl.models.srp import SRP
 from asdl.pipeline.workers import allocated_cores
 
 MODELS = {"paper": PAPER, "small": SMALL, "srp": SRP}
+_GROUP = "asdl.models"
 
 
 def model_name(name: str | None, device: torch.device) -> str:
-    chosen = (name or ("paper" if device.type == "cuda" else "small")).lower()
-    if chosen not in MODELS:
-        raise AsdlError(f"There is no model {name!r}. Choose from {', '.join(MODELS)}.")
+    chosen = plugins.spelling(name or ("paper" if device.type == "cuda" else "small"))
+    find_model(chosen)
     return chosen
+
+
+def find_model(name: str) -> Model:
+    if name in MODELS:
+        return MODELS[name]
+    if name not in plugins.offered(_GROUP):
+        known = ", ".join([*MODELS, *plugins.offered(_GROUP)])
+        raise AsdlError(f"There is no model {name!r}. Choose from {known}, or install its package.")
+    return plugins.load(_GROUP, name, Model)
 
 
 def find_device(name: str | None) -> torch.device:

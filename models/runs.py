@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from asdl.features.errors import AsdlError
+from asdl.features.registry import custom_kinds
 from asdl.models import checkpoint
 from asdl.pipeline import files
 from asdl.pipeline.store import nodes, records
@@ -44,10 +45,11 @@ class Spec:
         return Path("runs") / f"{name}-{nodes.digest(asdict(self))[:6]}"
 
 
-def data_digest(store: Store, recordings: Sequence[str], mics: str) -> str:
+def data_digest(store: Store, recordings: Sequence[str], feature: str, mics: str) -> str:
     entries = [store.catalog.entries[name] for name in recordings]
     audio = [store.audio_digest(name) for name in recordings]
     rig = [store.recipe.digest, store.subset(mics), store.catalog.views.model_dump()]
+    rig += custom_kinds(store.planes(feature, mics))
     return nodes.digest([rig, [vars(entry) for entry in entries], audio])
 
 

@@ -1,6 +1,7 @@
 """A run from end to end: settle the choices, cross-validate if asked, fit, and score."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,14 +11,16 @@ import numpy as np
 import torch
 
 from asdl.features.errors import AsdlError
-from asdl.features.registry import feature_name
-from asdl.models import inference, plots, runs, scoring
+from asdl.features.registry import custom_kinds, feature_name
+from asdl.models import inference, runs, scoring
 from asdl.models.checkpoint import Checkpoint
 from asdl.models.evaluation import labelled, test_outcomes
 from asdl.models.fitting import Clock, Fitting
 from asdl.models.loader import Clips, load
 from asdl.models.network import Network
-from asdl.models.registry import MODELS, find_device, model_name
+from asdl.models.pictures.run import loss_curve, positions
+from asdl.models.pictures.saving import save
+from asdl.models.registry import find_device, find_model, model_name
 from asdl.models.runs import Run, Spec
 from asdl.models.scoring import TOLERANCE_DEG
 from asdl.pipeline import files
@@ -52,32 +55,37 @@ class Options:
     overwrite: bool = False
 
 
+def best_held(
+    store: Store, snr: str, feature: str | None, mics: str | None, among: Sequence[str] = ()
+) -> tuple[str, str]:
+    """A feature and subset. What is not given is the best that the store has, or the usual."""
+    if feature and mics:
+        return feature, mics
+    held = store.holdings(snr)
+
+    def size(name: str) -> int:
+        return len(store.subset(name))
+
+    widest = sorted(among, key=lambda name: -max(map(size, held.get(name, [])), default=0))
+    choices = widest or [*_PREFERRED, *held]
+    fitting = (name for name in choices if name in held and (not mics or mics in held[name]))
+    feature = feature or next(fitting, choices[0])
+    return feature, mics or max(held.get(feature, [str(len(store.settings.mics))]), key=size)
+
+
 def settle(options: Options, store: Store, device: torch.device) -> Spec:
     """What was left open becomes the store's best feature, largest subset and cleanest SNR."""
     snrs = parse_snrs(options.snr) if options.snr else store.snrs[:1] or [CLEAN]
     feature, mics = options.feature and feature_name(options.feature), options.mics
     name = model_name(options.model, device)
-    model = MODELS[name]
+    model = find_model(name)
     if feature and model.features and feature not in model.features:
         raise AsdlError(
             f"The model {name} cannot use {feature}. Give {' or '.join(model.features)}."
         )
-    if not (feature and mics):
-        held = store.holdings(snrs[0])
-
-        def size(name: str) -> int:
-            return len(store.subset(name))
-
-        widest = sorted(
-            model.features, key=lambda one: -max(map(size, held.get(one, [])), default=0)
-        )
-        choices = widest or [*_PREFERRED, *held]
-        fitting = (one for one in choices if one in held and (not mics or mics in held[one]))
-        feature = feature or next(fitting, choices[0])
-        everything = [str(len(store.settings.mics))]
-        mics = mics or max(held.get(feature, everything), key=size)
+    feature, mics = best_held(store, snrs[0], feature, mics, model.features)
     epochs, rate = model.epochs and (options.epochs or model.epochs), options.rate or model.rate
-    data = runs.data_digest(store, labelled(store, "train", "val"), mics)
+    data = runs.data_digest(store, labelled(store, "train", "val"), feature, mics)
     return Spec(feature, mics, snrs, name, epochs, rate, options.folds, options.seed, data)
 
 
@@ -103,12 +111,13 @@ class _Fit:
     """One network: its clips, its checkpoint and the recordings held out from it."""
 
     def __init__(self, store: Store, spec: Spec, learn: list[str], held_out: list[str]) -> None:
-        self.store, model, settings = store, MODELS[spec.model], store.settings
+        self.store, model, settings = store, find_model(spec.model), store.settings
         if spec.epochs and not learn:
             raise AsdlError(
                 f"{store.root} has no labelled train recordings. Add some to the manifest."
             )
-        raw = Scaler.identity(len(store.planes(spec.feature, spec.mics)), settings.width)
+        planes = store.planes(spec.feature, spec.mics)
+        raw = Scaler.identity(len(planes), settings.width)
         self.clips = Clips(
             store,
             learn if spec.epochs else [],
@@ -118,9 +127,16 @@ class _Fit:
             scaler=None if spec.epochs else raw,
             time_pool=model.time_pool,
         )
-        subset, views = store.subset(spec.mics), store.views(learn)
+        subset, views, scaler = store.subset(spec.mics), store.views(learn), self.clips.scaler
         self.checkpoint = Checkpoint(
-            spec.model, spec.feature, spec.mics, subset, settings, views, self.clips.scaler
+            spec.model,
+            spec.feature,
+            spec.mics,
+            subset,
+            settings,
+            views,
+            scaler,
+            custom_kinds(planes),
         )
         self.held_out = inference.clips_for(self.checkpoint, store, held_out, spec.snrs)
 
@@ -218,9 +234,9 @@ def _write_results(
     if history := checkpoint.history:
         table = csv_text([history[0], *(row.values() for row in history)])
         files.ensure(run.folder / runs.HISTORY, table.encode())
-        plots.save(plots.loss_curve(history, run.spec.title), run.folder / runs.LOSS_PLOT)
+        save(loss_curve(history, run.spec.title), run.folder / runs.LOSS_PLOT)
     if shown:
         title = f"{'Test' if 'test' in scores else 'Validation'} recordings: {run.spec.title}"
-        plots.save(plots.positions(shown, TOLERANCE_DEG, title), run.folder / runs.POSITIONS_PLOT)
+        save(positions(shown, TOLERANCE_DEG, title), run.folder / runs.POSITIONS_PLOT)
     about = {"model": run.spec.model, "feature": run.spec.feature, "mics": run.spec.mics}
     runs.write_json(run.folder / runs.SCORES, about | scores)

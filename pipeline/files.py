@@ -74,3 +74,8 @@ def check_room(path: Path, size: int, remedy: str) -> None:
             f"{path} needs {size_text(size)} more, and its disk has {size_text(free)} free. "
             + remedy
         )
+
+
+def check_free(path: Path, *, overwrite: bool) -> None:
+    if path.exists() and not overwrite:
+        raise AsdlError(f"{path} exists. Give another --out, or add --overwrite.")

@@ -27,6 +27,7 @@ from asdl.pipeline.text import plain_number
 from asdl.pipeline.yamlfile import Lowered, Number, OneOrMore, Section, read_yaml
 
 MAX_RECORDINGS, MAX_VIEWS = 200_000, 256
+MAX_OVERLAP = 16
 
 
 def _fraction(value: Any) -> Fraction:
@@ -113,6 +114,13 @@ class Views(Section):
         return self.offsets or [0.0] * self.count
 
 
+class Events(Section):
+    """What the task seld looks for."""
+
+    classes: int = Field(default=13, ge=1, le=1000)
+    overlap: int = Field(default=3, ge=1, le=MAX_OVERLAP)
+
+
 class Recording(Section):
     id: Name
     audio: Annotated[list[Name], OneOrMore, Field(min_length=1)]
@@ -128,6 +136,7 @@ class Recording(Section):
 class Rig(Section):
     """A manifest that need not list recordings yet."""
 
+    task: Annotated[Literal["speaker", "seld"], Lowered] = "speaker"
     fps: Annotated[Fraction, PlainValidator(_fraction), PlainSerializer(_fps_text)]
     field_of_view: Number
     speed_of_sound: Number = SPEED_OF_SOUND

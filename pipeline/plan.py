@@ -22,7 +22,7 @@ _FILES_PER_BANK, _FILES_PER_RECORDING = 6, 5  # metadata and folders
 def _ordered(planes: Iterable[Plane]) -> Planes:
     """By kind and then microphones, so that a feature's planes lie side by side."""
     rank = {kind: n for n, kind in enumerate(KINDS)}
-    return tuple(sorted(planes, key=lambda plane: (rank[plane.kind], plane)))
+    return tuple(sorted(planes, key=lambda plane: (rank.get(plane.kind, len(rank)), plane)))
 
 
 def distinct_planes(

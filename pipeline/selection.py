@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from asdl.features.errors import AsdlError
 from asdl.features.planes import Subset
-from asdl.features.registry import FEATURES, feature_name
+from asdl.features.registry import PAPERS, feature_name
 from asdl.features.settings import Settings
 from asdl.pipeline.text import plain_number
 
@@ -19,7 +19,7 @@ def _items(text: str) -> list[str]:
 
 
 def parse_features(text: str) -> list[str]:
-    groups = [FEATURES if item.lower() == "all" else [feature_name(item)] for item in _items(text)]
+    groups = [PAPERS if item.lower() == "all" else [feature_name(item)] for item in _items(text)]
     return list(dict.fromkeys(name for group in groups for name in group))
 
 

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from asdl.features.arrays import Floats
-from asdl.features.errors import AsdlError
 from asdl.features.noise import PinkNoise
 from asdl.pipeline.audio import Audio
-from asdl.pipeline.corpus import recording_end_hz
+from asdl.pipeline.corpus import check_band
 from asdl.pipeline.store import nodes
 from asdl.pipeline.store.records import Recipe, Source
 from asdl.pipeline.workers import Shift, Workers
@@ -39,7 +38,7 @@ class _Span:
     def __call__(self, shift: Shift) -> tuple[str, float, float]:
         """The digest, the energy, and the energy of the noise."""
         if self.check_band and not self.start:
-            self._check_band()
+            check_band(self.audio, self.recipe.settings)
         noise, stop = noise_of(self.recipe, self.name), self.start + self.weight
         digest, energy, noise_energy = hashlib.sha256(), 0.0, 0.0
         with self.audio.open() as read:
@@ -51,15 +50,6 @@ class _Span:
                 if self.with_noise:
                     noise_energy += _energy(noise.read(first, first + samples.shape[1]))
         return digest.hexdigest(), energy, noise_energy
-
-    def _check_band(self) -> None:
-        end_hz, top_hz = recording_end_hz(self.audio), self.recipe.settings.band_hz[1]
-        if end_hz < 0.75 * top_hz:
-            raise AsdlError(
-                f"{self.audio.paths[0]} is empty above {end_hz:.0f} Hz, but the store's band "
-                f"reaches {top_hz:.0f} Hz, which would spoil its GCC-PHAT. Put `band: [0, "
-                f"{end_hz:.0f}]` in the manifest and extract to a new store."
-            )
 
 
 def _energy(samples: Floats) -> float:

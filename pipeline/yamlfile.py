@@ -101,10 +101,14 @@ def read_yaml(path: Path, model: type[M]) -> M:
         ) from None
     if not isinstance(tree, dict):
         raise AsdlError(f"{path} holds no `key: value` lines. Use {', '.join(model.model_fields)}.")
+    return validated(tree, model, path)
+
+
+def validated(tree: Any, model: type[M], source: object) -> M:
     try:
         return model.model_validate(tree)
     except ValidationError as error:
-        raise AsdlError(f"{path}: {_explained(error.errors()[0])}") from None
+        raise AsdlError(f"{source}: {_explained(error.errors()[0])}") from None
 
 
 def _explained(error: Any) -> str:

@@ -20,7 +20,7 @@ RATE = 16000
 MICS = [[0, -0.225, 0], [0, -0.05, 0.1], [0, 0.1, 0], [0, 0.225, 0]]
 
 
-def make_corpus(folder, splits=("train", "train", "val", "test"), seconds=2.5, **keys):
+def make_corpus(folder, splits=("train", "train", "val", "test"), seconds=2.5, ahead=0, **keys):
     """Bursts of noise from random directions, with their labels. Returns the manifest's path."""
     folder.mkdir(parents=True, exist_ok=True)
     rng, recordings = np.random.default_rng(0), []
@@ -29,7 +29,7 @@ def make_corpus(folder, splits=("train", "train", "val", "test"), seconds=2.5, *
         audio = 1e-3 * rng.standard_normal((len(mics), int(RATE * seconds)))
         rows = ["frame,active,azimuth"]
         for half in range(int(2 * seconds)):
-            azimuth = rng.uniform(-24, 24)
+            azimuth = ahead + rng.uniform(-24, 24)
             if half % 3:
                 wave = twins.plane_wave(mics, azimuth, RATE, 0.5, seed=rng.integers(10**6))
                 audio[:, half * 8000 : (half + 1) * 8000] += wave

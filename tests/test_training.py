@@ -111,9 +111,11 @@ def test_worker_processes_load_the_same_batches(cached):
 def test_every_frame_is_predicted_once(frames):
     echo = torch.nn.Linear(1, 1)
     echo.forward = lambda x: x
-    found = predict(
-        echo, frames, 60, lambda starts: torch.tensor(starts)[:, None] + torch.arange(60)
-    )
+
+    def read(first, out):
+        out[:] = first + np.arange(60)
+
+    found = np.concatenate(list(predict(echo, frames, (60,), 60, read)))
     np.testing.assert_array_equal(found, np.arange(frames))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from asdl.models import plots
+from asdl.models.pictures.saving import save
 from asdl.models.study import figures, report, tables
 from asdl.models.study.results import Results
 from asdl.pipeline import files
@@ -62,7 +62,7 @@ def write(results: Results, out: Path) -> None:
         pictures[grid.name] = []
         for word, figure in figures.figures_of(results, grid):
             for suffix in ("pdf", "png"):
-                plots.save(figure, out / f"{stem}-{word}.{suffix}", dpi=200)
+                save(figure, out / f"{stem}-{word}.{suffix}", dpi=200)
             pictures[grid.name].append((word, (out / f"{stem}-{word}.png").read_bytes()))
     for name, text in (texts | {REPORT: report.page(results, pictures)}).items():
         files.ensure(out / name, text.encode())

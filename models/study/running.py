@@ -13,7 +13,7 @@ from asdl.features import geometry
 from asdl.features.errors import AsdlError
 from asdl.models import runs, training
 from asdl.models.evaluation import labelled
-from asdl.models.registry import MODELS, find_device, model_name
+from asdl.models.registry import find_device, find_model, model_name
 from asdl.models.study import outputs
 from asdl.models.study.plans import Condition, grids_of, read_plan
 from asdl.models.study.results import Cell, Results, Row
@@ -51,7 +51,7 @@ class Study:
         self.device, channels = find_device(options.device), len(self.store.settings.mics)
         plan = read_plan(options.plan, channels, options.mics)
         self.model = self._settle_model(options.model or plan.model)
-        model, self.epochs = MODELS[self.model], options.epochs or plan.epochs
+        model, self.epochs = find_model(self.model), options.epochs or plan.epochs
         self.seeds = range(options.seeds or plan.seeds if model.epochs else 1)
         usual = [float(f"{model.rate * factor:.3g}") for factor in _RATE_FACTORS]
         self.rates = (plan.rates or (usual if options.tune else [])) if model.epochs else []
@@ -91,7 +91,6 @@ class Study:
         if self.store.settings.is_placed or not condition.mics.isdecimal():
             self.store.subset(condition.mics)  # a mistyped subset stops the whole study
         try:
-            self.store.planes(condition.feature, condition.mics)
             training.settle(self._options(condition), self.store, self.device)
         except AsdlError as error:
             return str(error)
@@ -99,7 +98,7 @@ class Study:
 
     def _check_store(self) -> None:
         store = self.store
-        needed = ["test", *["train"] * bool(MODELS[self.model].epochs)]
+        needed = ["test", *["train"] * bool(find_model(self.model).epochs)]
         for split in needed + ["val"] * (len(self.rates) > 1):
             if not labelled(store, split):
                 raise AsdlError(
@@ -162,7 +161,7 @@ class Study:
         store, found = self.store, {}
         wanted = {(c.mics, snr): None for c in self.conditions for snr in self.tests[c]}
         for mics, snr in wanted if store.settings.is_placed and self.model != _REFERENCE else ():
-            features = MODELS[_REFERENCE].features if len(store.subset(mics)) > 1 else ()
+            features = find_model(_REFERENCE).features if len(store.subset(mics)) > 1 else ()
             for feature in [f for f in features if store.holds(store.planes(f, mics), snr)][:1]:
                 options = self._options(Condition(feature, mics, (snr,)), model=_REFERENCE)
                 found[mics, snr] = self._trial(options)

@@ -36,7 +36,8 @@ class Trial:
         return cls(store, replace(options, out=folder), spec, folder)
 
     def _result_path(self, snr: str) -> Path:
-        tests = runs.data_digest(self.store, labelled(self.store, "test"), self.spec.mics)
+        names = labelled(self.store, "test")
+        tests = runs.data_digest(self.store, names, self.spec.feature, self.spec.mics)
         return self.folder / f"test-{snr}-{nodes.digest(tests)[:6]}.json"
 
     def result(self, snr: str) -> dict[str, Any] | None:

@@ -22,8 +22,7 @@ class Draft:
         """`out` is the manifest, or the folder for it."""
         path = out if out.suffix.lower() in (".yaml", ".yml") else out / "data_manifest.yaml"
         for taken in (path, cls(path).label_folder):
-            if taken.exists() and not overwrite:
-                raise AsdlError(f"{taken} exists. Give another --out, or add --overwrite.")
+            files.check_free(taken, overwrite=overwrite)
         return cls(path)
 
     @property
@@ -38,10 +37,20 @@ class Draft:
     def write(
         self, rig: Rig, recordings: Sequence[Recording], heading: str, labels: Mapping[Path, str]
     ) -> None:
-        """`labels` are new files. The draft is then read back, as extraction would read it."""
+        """`labels` are new files. The draft takes its name only once it has been read back."""
         for path, text in labels.items():
             files.ensure(path, text.encode())
-        write_manifest(self.path, rig, recordings, heading)
+        trial = self.path.with_name(f"{self.path.name}.draft{files.PARTIAL}")
+        try:
+            write_manifest(trial, rig, recordings, heading)
+            corpus = open_corpus(trial)
+            for recording in corpus.manifest.recordings:
+                corpus.labels(recording)
+            trial.replace(self.path)
+        except AsdlError as error:
+            raise AsdlError(str(error).replace(str(trial), "The draft")) from None
+        finally:
+            trial.unlink(missing_ok=True)
         splits = [recording.split for recording in recordings]
         counts = ", ".join(f"{splits.count(split)} {split}" for split in dict.fromkeys(splits))
         labelled = sum(recording.labels is not None for recording in recordings)
@@ -49,6 +58,3 @@ class Draft:
             f"Wrote {self.path}: {counted(len(recordings), 'recording')} ({counts}), "
             f"{labelled} with labels."
         )
-        corpus = open_corpus(self.path)
-        for recording in corpus.manifest.recordings:
-            corpus.labels(recording)

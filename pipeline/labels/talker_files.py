@@ -49,6 +49,11 @@ def read_labels(path: Path, rig: Rig, frames: int | None, at_least: int = 1) -> 
     return labels
 
 
+def counts_frames(path: Path) -> bool:
+    """Whether the file is a table of frames, which means nothing without a frame rate."""
+    return find_table(path, _HEADERS[:1]) is not None
+
+
 def _fill_frames(labels: Floats, table: Table, rows: Floats, view: Ints, fps: float) -> None:
     frame, frames = table.whole_numbers("frame"), len(labels)
     table.require(

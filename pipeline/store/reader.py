@@ -10,11 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
+from asdl.features import beams
 from asdl.features.arrays import Floats, Ints
 from asdl.features.errors import AsdlError
 from asdl.features.kernels.halves import unpack
 from asdl.features.planes import Plane, Subset
-from asdl.features.registry import FEATURES, KINDS, planes_of
+from asdl.features.registry import feature_names, find_feature, find_kind, planes_of
 from asdl.pipeline.labels.talker import FIELDS, with_offsets
 from asdl.pipeline.manifest import Views
 from asdl.pipeline.selection import CLEAN, extract_command, find_subset, ordered_snrs, snr_name
@@ -113,13 +114,17 @@ class Store:
         common = self._common(snr)
         count = len(self.settings.mics)
         counts = map(str, range(1 if self.settings.is_placed else count, count + 1))
-        held = defaultdict(list)
+        named, held = {name: find_feature(name) for name in feature_names()}, defaultdict(list)
+        looks = dict(beams.looks(sorted(plane for plane in common if plane.kind == "beam")))
         for name in dict.fromkeys([*counts, *self.catalog.subsets]):
-            subset = self.subset(name)
-            for feature, found in FEATURES.items():
+            subset, unnamed = self.subset(name), set(looks.get(self.subset(name), ()))
+            for feature, found in named.items():
                 if len(subset) >= found.min_mics and common.issuperset(found.planes(subset)):
                     held[feature].append(name)
-        return {feature: held[feature] for feature in FEATURES if feature in held}
+                    unnamed -= {plane.azimuth_deg for plane in found.planes(subset)}
+            if unnamed:
+                held[beams.steered_name(looks[subset])].append(name)
+        return {feature: held[feature] for feature in (*named, *held) if feature in held}
 
     def read(
         self,
@@ -150,7 +155,7 @@ class Store:
 
     def locate(self, recording: str, planes: Sequence[Plane], snr: str, *, remedy: str) -> Stack:
         """`remedy` is the command that would add these planes."""
-        lists = self._declared[self._entry(recording).id].get(snr, [])
+        lists = self._declared[self.entry(recording).id].get(snr, [])
         for plane in planes:
             if not any(plane in listed.rows for listed in lists):
                 raise AsdlError(
@@ -174,19 +179,19 @@ class Store:
 
     def banks(self, recording: str, snr: str) -> list[Bank]:
         source = Source.read(self.root, recording)
-        if (source.id, source.samples) != (recording, self._entry(recording).samples):
+        if (source.id, source.samples) != (recording, self.entry(recording).samples):
             raise nodes.damaged(records.recording_folder(self.root, recording), "is out of date")
         lists = self._declared[recording].get(snr, [])
         return [Bank(self.root, self.recipe, source, snr, planes) for planes in lists]
 
     def audio_digest(self, recording: str) -> str:
         if recording not in self._digests:
-            self._digests[recording] = Source.read(self.root, self._entry(recording).id).digest
+            self._digests[recording] = Source.read(self.root, self.entry(recording).id).digest
         return self._digests[recording]
 
     def labels(self, recording: str) -> Floats | None:
         """The array that `asdl.pipeline.labels.talker` describes; None if there are none."""
-        return stored_labels(self.root, self.recipe, self._entry(recording))
+        return stored_labels(self.root, self.recipe, self.entry(recording))
 
     def views(self, recordings: Iterable[str]) -> Views:
         """The cameras. Offsets that the manifest left out come from these recordings' labels."""
@@ -201,9 +206,9 @@ class Store:
             for bank, rows, channels in stack.runs:
                 for block in bank.blocks:
                     sums[channels] += bank.read_sums(block)[rows]
-        return fit_scaler(sums / frames, [KINDS[plane.kind].scaling for plane in planes])
+        return fit_scaler(sums / frames, [find_kind(plane.kind).scaling for plane in planes])
 
-    def _entry(self, recording: str) -> Entry:
+    def entry(self, recording: str) -> Entry:
         if recording not in self.catalog.entries:
             some = ", ".join(map(repr, list(self.catalog.entries)[:5]))
             raise AsdlError(f"{self.root} has no recording {recording!r}. Its ids begin {some}.")

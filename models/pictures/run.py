@@ -1,24 +1,15 @@
 """A run's pictures."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from asdl.models.scoring import Outcome
-from asdl.pipeline.files import replacing
 
 _MOST_POINTS = 20_000
-
-
-def save(figure: Figure, path: Path, dpi: int = 150) -> None:
-    """Fonts in a PDF are TrueType, since publishers refuse Type 3."""
-    with replacing(path, sync=False) as file, rc_context({"pdf.fonttype": 42}):
-        figure.savefig(file, format=path.suffix[1:], dpi=dpi)
 
 
 def loss_curve(history: Sequence[dict[str, Any]], title: str) -> Figure:

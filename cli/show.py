@@ -1,0 +1,26 @@
+"""asdl show"""
+
+from typing import Any
+
+import click
+
+from asdl.cli.common import PATH, Command
+
+
+@click.command(cls=Command)
+@click.argument("pictures", type=click.Choice(["features", "map", "array", "beams"]), nargs=-1)
+@click.option("--out", type=PATH, default="pictures", help="A folder, or one .png, .pdf or .svg.")
+@click.option("--store", type=PATH, show_default="the run's, or feats.zarr")
+@click.option("--manifest", type=PATH, help="Enough for array and beams, before there is a store.")
+@click.option("--run", type=PATH, help="Draw its predictions too.")
+@click.option("--recording", metavar="ID", show_default="the first test recording")
+@click.option("--feature", show_default="the run's or the store's best; bf3 for beams")
+@click.option("--mics", show_default="the largest subset")
+@click.option("--snr", show_default="the cleanest")
+@click.option("--start", type=click.FloatRange(0, 1e9), default=0.0, help="In seconds.")
+@click.option("--seconds", type=click.FloatRange(0, 600), default=30.0)
+def show(**options: Any) -> None:
+    """Draw features, the SRP-PHAT map, the array and its beams."""
+    from asdl.models.pictures import showing
+
+    showing.show(showing.Options(**options))

@@ -1,0 +1,1 @@
+"""A feature and a model that live outside asdl."""

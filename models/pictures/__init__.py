@@ -1,0 +1,1 @@
+"""What `asdl show` and a run's folder draw."""

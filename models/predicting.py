@@ -1,0 +1,109 @@
+"""`asdl predict`: find recordings that suit a run, and write what it makes of them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from asdl.features.arrays import Floats
+from asdl.features.errors import AsdlError
+from asdl.models import inference
+from asdl.models.checkpoint import Checkpoint
+from asdl.models.network import Network
+from asdl.models.predictions import write_predictions
+from asdl.models.registry import find_device
+from asdl.models.runs import Run
+from asdl.pipeline.audio import Audio, inspect_audio
+from asdl.pipeline.corpus import check_band, open_corpus
+from asdl.pipeline.progress import progress, say
+from asdl.pipeline.store.reader import open_store
+from asdl.pipeline.text import counted
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options of `asdl predict`. It takes one of `audio`, `manifest` and `store`."""
+
+    run: Path
+    out: Path | None = None
+    audio: Sequence[Path] = ()
+    manifest: Path | None = None
+    store: Path | None = None
+    split: str | None = None
+    snr: str = "clean"
+    device: str | None = None
+    overwrite: bool = False
+
+
+@dataclass(frozen=True)
+class _Take:
+    name: str
+    samples: int
+    outputs: Callable[[Network], Iterator[Floats]]
+
+
+def _heard(name: str, audio: Audio, checkpoint: Checkpoint) -> _Take:
+    settings, path = checkpoint.settings, audio.paths[0]
+    if audio.channels != len(settings.mics):
+        raise AsdlError(
+            f"{path} has {counted(audio.channels, 'channel')}, and the run's array has "
+            f"{len(settings.mics)}. Give the whole array's audio; mono files need a --manifest."
+        )
+    if audio.sample_rate != settings.sample_rate:
+        raise AsdlError(
+            f"{path} is at {audio.sample_rate} Hz, and the run learnt at {settings.sample_rate} "
+            "Hz. Record at that rate, or train at this one."
+        )
+    if any(plane.kind == "gcc" for plane in checkpoint.shape.planes):
+        check_band(audio, settings)
+    return _Take(
+        name, audio.samples, partial(inference.from_audio, checkpoint=checkpoint, audio=audio)
+    )
+
+
+def _takes(options: Options, checkpoint: Checkpoint) -> Iterator[_Take]:
+    if options.store:
+        store, choice = (
+            open_store(options.store),
+            {"feature": checkpoint.feature, "mics": checkpoint.mics},
+        )
+        checkpoint.check_suits(
+            store.settings, store.catalog.subsets, store.catalog.views, store.root
+        )
+        for entry in (e for e in store.recordings if options.split in (None, e.split)):
+            stack = store.stack(entry.id, snr=options.snr, **choice)
+            yield _Take(
+                entry.id,
+                entry.samples,
+                partial(inference.from_stack, checkpoint=checkpoint, stack=stack),
+            )
+    elif options.manifest:
+        corpus = open_corpus(options.manifest)
+        manifest = corpus.manifest
+        settings = replace(corpus.settings, band_hz=checkpoint.settings.band_hz)
+        checkpoint.check_suits(settings, manifest.array.named_subsets, manifest.views, corpus.path)
+        for recording in (r for r in manifest.recordings if options.split in (None, r.split)):
+            yield _heard(recording.id, corpus.audio[recording.id], checkpoint)
+    else:
+        paths = list(dict.fromkeys(options.audio))
+        distinct = len({path.stem for path in paths}) == len(paths)
+        for path in paths:
+            yield _heard(path.stem if distinct else str(path), inspect_audio([path]), checkpoint)
+
+
+def predict(options: Options) -> None:
+    checkpoint = Run.open(options.run).trained()
+    takes, out = list(_takes(options, checkpoint)), options.out or Path("predictions.csv")
+    if not takes:
+        raise AsdlError(f"There are no {options.split} recordings. Choose another --split.")
+    network, settings = checkpoint.network(find_device(options.device)), checkpoint.settings
+    with progress("Predicting", sum(settings.label_frames(t.samples) for t in takes)) as advance:
+
+        def pieces(take: _Take) -> Iterator[Floats]:
+            for piece in take.outputs(network):
+                advance(len(piece))
+                yield piece
+
+        outputs = {take.name: pieces(take) for take in takes}
+        write_predictions(out, outputs, settings, checkpoint.views, overwrite=options.overwrite)
+    say(f"Wrote {out}: {counted(len(takes), 'recording')}.")

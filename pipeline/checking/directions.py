@@ -1,0 +1,213 @@
+"""Find the one change to the channels, or to the labels, that best makes sound and geometry agree.
+
+Each suspicion is tested by undoing it and looking for the sources again. Channels are judged
+first with the sources free to be anywhere. A small array can hide a fault that way, by placing the
+source wrongly, so what is left is judged with the sources held to the labels.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+
+from asdl.features.arrays import Doubles, Floats
+from asdl.features.geometry import wrapped_deg
+from asdl.pipeline.checking.findings import Finding, channel_words
+from asdl.pipeline.checking.hearing import Hearing, places_of
+
+LEAST_SEGMENTS = 5
+_SMALL = 4  # channels
+_MOST_FAULTS = 4
+# A change must add this share to the agreement of the pairs that it touches,
+_LEAST_GAIN = {"inverted": 0.15, "delayed": 0.2, "swapped": 0.03}
+_LEAST_LABEL_GAIN, _LEAST_OFFSET_DEG = 0.12, 6
+_LEAST_T = 4.0  # by this many standard errors over the segments.
+_TIE = 0.97
+
+
+@dataclass(frozen=True)
+class _Change:
+    finding: Finding
+    hearing: Hearing  # with the change undone
+    share: float = 1.0  # of the pairs
+
+
+def _channel_change(before: Hearing, kind: str, mics: tuple[int, ...], steps: int = 0) -> _Change:
+    ears = before.ears
+    channels = [ears.channels[m] for m in mics]
+    name, late_s = channel_words(channels), steps / ears.lag_rate
+    if kind == "inverted":
+        after, what = before.inverted(*mics), f"{name} is inverted"
+        fix = "Multiply it by -1, or swap its wires."
+    elif kind == "swapped":
+        after, what = before.swapped(*mics), f"{name} are swapped"
+        fix = "Exchange their rows in array: mics, or their order in the audio."
+    else:
+        after, what = (
+            before.advanced(mics[0], steps),
+            lateness(name, late_s, ears.settings.sample_rate),
+        )
+        metres = abs(late_s) * ears.settings.speed_of_sound
+        fix = f"Shift it in time, or check its position, which could be {metres * 1000:.0f} mm out."
+    share = float(np.isin(ears.pairs, mics).any(axis=1).mean())
+    return _Change(Finding(kind, tuple(c + 1 for c in channels), what, fix), after, share)
+
+
+def lateness(name: str, late_s: float, rate: int) -> str:
+    amount = f"{abs(late_s) * 1000:.2f} ms ({abs(late_s) * rate:.1f} samples)"
+    return f"{name} is {amount} {'late' if late_s > 0 else 'early'}"
+
+
+def _sources(hearing: Hearing, power: Floats, *, labelled: bool) -> Floats:
+    """When each segment's likeliest source reaches each seat: (segment, seat)."""
+    places = places_of(hearing.ears)
+    if labelled:
+        rows = hearing.label_rows(hearing.labels_deg)
+        there = np.where(places.is_level, power[rows, :, np.arange(len(rows))], -1)
+        return np.asarray(places.arrivals[rows, there.argmax(axis=1)])
+    best = power.reshape(-1, power.shape[2]).argmax(axis=0)
+    return np.asarray(places.arrivals.reshape(-1, len(hearing.seats))[best])
+
+
+def _suspects(hearing: Hearing, *, labelled: bool) -> Iterator[_Change]:
+    """For a small array, every change. For a large one, those that the residuals point to."""
+    count, power = len(hearing.seats), hearing.power()
+    sources, middle = _sources(hearing, power, labelled=labelled), hearing.ears.reach // 2
+    curves = np.array([hearing.residual(m, sources) for m in range(count)])
+    room = np.abs(curves).max(axis=1) - curves[:, middle]
+    likely = [m for m in np.argsort(-room)[:3].tolist() if room[m] > 0.1 * curves[m, middle]]
+    for m in range(count) if count <= _SMALL else likely:
+        yield _channel_change(hearing, "inverted", (m,))
+        alone = _sources(hearing, hearing.power(without=m), labelled=labelled)
+        lates = {int(c.argmax()) - middle for c in (curves[m], hearing.residual(m, alone))}
+        for steps in sorted(lates - {0}):
+            moved = hearing.advanced(m, steps)
+            again = _sources(moved, moved.power(), labelled=labelled)
+            more = int(moved.residual(m, again).argmax()) - middle
+            yield _channel_change(hearing, "delayed", (m,), steps + more)
+    swaps = list(combinations(range(count), 2))
+    if count > _SMALL + 1:
+        seated = hearing.agreement_in_seats(sources)
+        gains = seated - np.diag(seated)[:, None]
+        gains += gains.T
+        swaps = sorted((pair for pair in swaps if gains[pair] > 0), key=lambda p: -gains[p])[:3]
+    yield from (_channel_change(hearing, "swapped", pair) for pair in swaps)
+
+
+def _is_gain(before: Floats, after: Floats, least: float) -> bool:
+    gain = after - before
+    sure = gain.mean() * len(gain) ** 0.5 > _LEAST_T * gain.std(ddof=1)
+    return bool(sure and gain.mean() > least * after.mean())
+
+
+def _free(hearing: Hearing) -> Floats:
+    return np.asarray(hearing.power().max(axis=(0, 1)))
+
+
+def _by_azimuth(hearing: Hearing) -> Floats:
+    return np.asarray(hearing.power()[:, places_of(hearing.ears).is_level].max(axis=1))
+
+
+def _at_labels(hearing: Hearing, by_azimuth: Floats | None = None) -> Floats:
+    power = _by_azimuth(hearing) if by_azimuth is None else by_azimuth
+    return power[hearing.label_rows(hearing.labels_deg), np.arange(len(hearing.labels_deg))]
+
+
+def _labelled(hearing: Hearing) -> Hearing | None:
+    known = np.flatnonzero(~np.isnan(hearing.labels_deg))
+    return hearing.only(known) if len(known) >= LEAST_SEGMENTS else None
+
+
+def _reported(tied: list[_Change], before: Floats, after: Floats, what: str) -> Finding:
+    first = tied[0].finding
+    others = {(c.finding.kind, c.finding.channels): c.finding.evidence for c in reversed(tied)}
+    del others[first.kind, first.channels]
+    evidence = (
+        f"{first.evidence}: undoing that raises {what} from {before.mean():.2f} to "
+        f"{after.mean():.2f}, over {len(after)} segments"
+    )
+    if others:
+        evidence += f". It would sound the same if {', or if '.join(reversed(others.values()))}"
+    return replace(first, evidence=evidence)
+
+
+def channel_faults(hearing: Hearing) -> tuple[list[Finding], Hearing]:
+    """Also returns the hearing with those faults undone."""
+    found: list[Finding] = []
+    while len(found) < min(_MOST_FAULTS, len(hearing.seats) - 1):
+        before = _free(hearing)
+        tried = [(change, _free(change.hearing)) for change in _suspects(hearing, labelled=False)]
+        passed = [
+            t for t in tried if _is_gain(before, t[1], _LEAST_GAIN[t[0].finding.kind] * t[0].share)
+        ]
+        if not passed:
+            break
+        best = max(after.mean() for _, after in passed)
+        gap = (1 - _TIE) * best * min(change.share for change, _ in passed)
+        tied = sorted((t for t in passed if t[1].mean() >= best - gap), key=lambda t: -t[1].mean())
+        tied.sort(key=lambda t: t[0].finding.kind == "delayed")  # it can mimic the others
+        if len(tied) > 1 and _labelled(hearing):
+            held = [_at_labels(h).mean() for c, _ in tied if (h := _labelled(c.hearing))]
+            tied = [t for t, one in zip(tied, held, strict=True) if one >= max(held) - gap]
+        what = "the channels' agreement"
+        found.append(_reported([change for change, _ in tied], before, tied[0][1], what))
+        hearing = tied[0][0].hearing
+    return found, hearing
+
+
+def _label_changes(hearing: Hearing, by_azimuth: Floats) -> Iterator[_Change]:
+    """Mirrored, turned, and both. Of turns that fit alike, the least."""
+
+    def changed(kind: str, labels: Doubles, what: str, fix: str) -> _Change:
+        return _Change(Finding(kind, (), what, fix), replace(hearing, labels_deg=labels))
+
+    labels, turns = hearing.labels_deg, places_of(hearing.ears).azimuths_deg
+    fix = "Negate the azimuths, or y in array: mics. Positive azimuth and y are the array's left."
+    yield changed("mirrored", -labels, "the labels are mirrored", fix)
+    turned = 0.0
+    for sign in (1, -1):
+        rows = hearing.label_rows(sign * labels + turns[:, None])
+        fit = by_azimuth[rows, np.arange(len(labels))].mean(axis=1)
+        turn = float(turns[(fit - 0.02 * fit.max() * np.abs(turns) / 180).argmax()])
+        if sign > 0 and abs(turn) >= _LEAST_OFFSET_DEG:
+            fix = f"Add {turn:.0f}° to the azimuths, or turn array: mics so that x points at 0°."
+            yield changed("angle-offset", labels + turn, f"the labels are {-turn:+.0f}° off", fix)
+        elif sign < 0 and abs(turn) >= _LEAST_OFFSET_DEG and _TIE * fit.max() > turned:
+            fix = f"Use {turn:.0f}° minus each azimuth, or check the axes and order of array: mics."
+            yield changed(
+                "mirrored", turn - labels, f"the labels are mirrored about {turn / 2:.0f}°", fix
+            )
+        turned = fit.max()
+
+
+def label_faults(whole: Hearing) -> list[Finding]:
+    hearing = _labelled(whole)
+    if hearing is None:
+        return []
+    by_azimuth = _by_azimuth(hearing)
+    before, free = _at_labels(hearing, by_azimuth), _free(hearing)
+    tried = [(c, _at_labels(c.hearing, by_azimuth)) for c in _label_changes(hearing, by_azimuth)]
+    if len(hearing.seats) <= _SMALL and before.mean() < (1 - _LEAST_LABEL_GAIN) * free.mean():
+        suspects = _suspects(hearing, labelled=True)
+        tried += [(change, _at_labels(change.hearing)) for change in suspects]
+    passed = [
+        (change, after)
+        for change, after in tried
+        if _is_gain(before, after, max(_LEAST_LABEL_GAIN, _LEAST_GAIN.get(change.finding.kind, 0)))
+        and after.mean() > free.mean() / 2
+    ]
+    if passed:
+        best = max(after.mean() for _, after in passed)
+        tied = [t for t in passed if t[1].mean() >= (1 - 2 * (1 - _TIE)) * best]
+        what = "the sound's agreement with the labels"
+        return [_reported([change for change, _ in tied], before, tied[0][1], what)]
+    if _is_gain(before, free, 0.6):
+        heard = places_of(hearing.ears).azimuths_deg[by_azimuth.argmax(axis=0)]
+        off = np.median(np.abs(wrapped_deg(heard - hearing.labels_deg)))
+        evidence = f"the sound is typically {off:.0f}° from its label, in no one pattern"
+        fix = (
+            "Check that these are this recording's labels, and the scale and order of array: mics."
+        )
+        return [Finding("disagreement", (), evidence, fix)]
+    return []

@@ -1,0 +1,18 @@
+"""What a check reports."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    channels: tuple[int, ...]  # from 1; none for a fault of the labels
+    evidence: str
+    fix: str
+
+
+def channel_words(channels: Sequence[int]) -> str:
+    """From channels that count from 0."""
+    *most, last = (str(channel + 1) for channel in channels)
+    return f"channels {', '.join(most)} and {last}" if most else f"channel {last}"

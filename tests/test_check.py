@@ -1,0 +1,94 @@
+import json
+
+import numpy as np
+import pytest
+import soundfile as sf
+import yaml
+from corpora import invoke, run
+from faults import FAULTS, plant, verdict
+from scipy import signal
+
+from asdl.pipeline.checking.running import check
+from asdl.pipeline.corpus import open_corpus
+from asdl.pipeline.workers import Workers
+
+LINE = [[0, y, 0] for y in (-0.15, -0.08, -0.02, 0.03, 0.09, 0.15)]
+
+
+@pytest.fixture(scope="module")
+def sound(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sound")
+    rig = {"fps": 30, "field_of_view": 90, "array": {"mics": LINE}}
+    (folder / "rig.yaml").write_text(yaml.safe_dump(rig))
+    sizes = ("--train", 2, "--val", 0, "--test", 0, "--seconds", 8, "--sample-rate", 16000)
+    run(
+        "simulate",
+        "--array",
+        folder / "rig.yaml",
+        "--out",
+        folder / "c",
+        "--distance",
+        1,
+        2,
+        *sizes,
+    )
+    return open_corpus(folder / "c/data_manifest.yaml")
+
+
+@pytest.mark.parametrize("count", [2, 3, 6])
+def test_a_sound_corpus_has_no_fault(sound, tmp_path, count):
+    manifest, _ = plant(sound, None, count, np.random.default_rng(count), tmp_path)
+    assert run("check", manifest).stdout == "No fault found in 2 recordings.\n"
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_each_planted_fault_is_named(sound, tmp_path, fault):
+    manifest, channels = plant(sound, fault, 6, np.random.default_rng(1), tmp_path)
+    result = invoke("check", "--manifest", manifest, "--json")
+    faults = json.loads(result.stdout)["faults"]
+    assert result.exit_code == 1 and verdict(faults, fault, channels) == "named"
+    assert {found["kind"] for found in faults} <= {fault, "outside-view"}
+    assert faults[0]["files"][0].endswith(".wav" if channels else ".csv")
+
+
+def test_two_swapped_microphones_sound_like_mirrored_labels(sound, tmp_path):
+    manifest, _ = plant(sound, "swapped", 2, np.random.default_rng(0), tmp_path)
+    said = invoke("check", manifest).stdout
+    assert "mirrored" in said and "channels 1 and 2 are swapped" in said
+
+
+def test_a_channel_far_out_of_step_in_one_file(sound, tmp_path):
+    manifest, _ = plant(sound, None, 6, np.random.default_rng(0), tmp_path)
+    audio, rate = sf.read(tmp_path / "1.wav")
+    audio[:, 4] = np.roll(audio[:, 4], 1600)
+    sf.write(tmp_path / "1.wav", audio, rate)
+    [fault] = check(manifest, Workers(1))["faults"]
+    assert (fault["kind"], fault["channels"], fault["files"]) == ("delayed", (5,), ["1.wav"])
+    assert float(fault["evidence"].split()[3]) == pytest.approx(100, abs=0.2)
+
+
+def test_a_band_is_proposed_where_the_top_is_sensor_noise(sound, tmp_path):
+    manifest, _ = plant(sound, None, 4, np.random.default_rng(0), tmp_path)
+    for path in tmp_path.glob("*.wav"):
+        audio = signal.resample(sf.read(path)[0], 8 * 48000)
+        noise = np.random.default_rng(0).standard_normal(audio.shape)
+        sf.write(path, audio + 0.03 * audio.std() * noise, 48000)
+    report = check(manifest, Workers(1))
+    assert not report["faults"] and 6000 <= report["band"]["band"][1] <= 8500
+    assert report["band"]["peak"][1] > 1.3 * report["band"]["peak"][0]
+
+
+def test_airas_third_channel_is_noticed_and_the_respeaker_is_sound(data, tmp_path):
+    (tmp_path / "l.csv").write_text("start,end,azimuth\n0,31,-60\n")
+    take = {"id": "a", "audio": str(data / "aira/clean-1source.flac"), "labels": "l.csv"}
+    mics = [[0, 0, 0], [0, 0.18, 0], [-0.866 * 0.18, 0.09, 0]]
+    tree = {"fps": 30, "field_of_view": 360, "array": {"mics": mics}}
+    (tmp_path / "m.yaml").write_text(
+        yaml.safe_dump(tree | {"recordings": [take | {"split": "test"}]})
+    )
+    [fault] = check(tmp_path / "m.yaml", Workers(1), with_band=False)["faults"]
+    assert (fault["kind"], fault["channels"]) == ("delayed", (3,))
+    circle = ("--circle", "4:64.6mm", "--first-azimuth", 45)
+    run("import", "folder", data / "respeaker", *circle, "--out", tmp_path / "r.yaml")
+    report = check(tmp_path / "r.yaml", Workers(1))
+    assert not report["faults"] and not report["not_compared"]
