@@ -23,7 +23,7 @@ SECONDS = 4
 SETTINGS = STUDIO.settings(RATE)
 AUDIO = 0.1 * np.random.default_rng(0).standard_normal((16, SECONDS * RATE), np.float32)
 SUBSETS = [find_subset(n, STUDIO.array.named_subsets, SETTINGS) for n in range(2, 17)]
-GRID = list(distinct_planes(parse_features("all"), SUBSETS, SETTINGS))
+GRID = list(distinct_planes(parse_features("all", SETTINGS), SUBSETS, SETTINGS))
 
 
 def _check(ours: Floats, theirs: Floats) -> None:

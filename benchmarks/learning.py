@@ -78,7 +78,7 @@ def training(folder: Path) -> None:
     torch.set_num_threads(allocated_cores())
     store = _store(folder)
     clips = Clips(store, _NAMES, feature="gcc-ref", time_pool=MODELS["small"].time_pool)
-    batches = clips.shuffled(8, np.random.default_rng(0), shift=True)
+    batches = clips.shuffled(8, np.random.default_rng(0), augment=True)
     shared, separate = _trainer(store, 11), _trainer(store, 1)
     waits = []
 

@@ -21,8 +21,14 @@ store_option = click.option("--store", type=PATH, default="feats.zarr", help="Th
 device_option = click.option("--device", show_default="cuda if present, otherwise cpu")
 model_option = click.option(
     "--model",
-    show_default="paper on CUDA, otherwise small",
-    help="paper, small, or srp, which needs no training.",
+    show_default="paper on CUDA, otherwise small; for seld, coloc",
+    help="paper, small or srp. For seld: coloc, max-ov2, max-ov3 or multi-accdoa.",
+)
+variant_option = click.option("--model", help="Use a CoLoC run's weights as max-ov2 or max-ov3.")
+task_option = click.option(
+    "--task",
+    type=click.Choice(["speaker", "seld"], case_sensitive=False),
+    help="One talker, which is the default; or several sounds with classes.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 

@@ -14,7 +14,8 @@ from asdl.cli.common import Command, manifest_option, part_option, store_option
     "--features",
     default="all",
     help="all, or any of logmel, magphase, gcc-ref, gcc, salsa-ipd, salsa-lite, bf3, bf7, bf15, "
-    "with commas between. bf@0:90:180 is beams at those azimuths.",
+    "with commas between. bf@0:90:180 is beams at those azimuths. "
+    "For seld: foa-iv, mic-gcc, mic-salsa.",
 )
 @click.option("--mics", show_default="the whole array", help="Subsets, such as 2..16 or 4,8,wide.")
 @click.option("--snr", show_default="the manifest's", help="Such as clean,10; or all.")

@@ -94,3 +94,19 @@ def tragictalkers(
 
     positions = read_coordinates(geometry, units) if geometry else None
     import_data_set(root, Draft.at(out, overwrite=overwrite), train_labels, test_labels, positions)
+
+
+@_importer
+@click.option(
+    "--format", "form", type=click.Choice(["foa", "mic"], case_sensitive=False), default="foa"
+)
+@click.option("--classes", type=click.IntRange(1, 1000), default=13)
+@click.option("--overlap", type=click.IntRange(1, 16), default=3, help="Events to learn at once.")
+def starss(root: Path, out: Path, overwrite: bool, form: str, classes: int, overlap: int) -> None:
+    """The development set of STARSS22 or STARSS23."""
+    from asdl.pipeline.importers.draft import Draft
+    from asdl.pipeline.importers.starss import import_data_set
+    from asdl.pipeline.manifest import Events
+
+    events = Events(classes=classes, overlap=overlap)
+    import_data_set(root, Draft.at(out, overwrite=overwrite), form, events)

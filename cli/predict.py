@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from asdl.cli.common import PATH, SPLITS, Command, device_option
+from asdl.cli.common import PATH, SPLITS, Command, device_option, variant_option
 
 
 @click.command(cls=Command)
@@ -14,7 +14,8 @@ from asdl.cli.common import PATH, SPLITS, Command, device_option
 @click.option("--store", type=PATH, help="Predict from its cached features instead.")
 @click.option("--split", type=click.Choice(SPLITS), help="Only these, of a manifest or store.")
 @click.option("--snr", default="clean", help="Of the store.")
-@click.option("--out", type=PATH, show_default="predictions.csv")
+@click.option("--out", type=PATH, show_default="predictions.csv; for seld, the folder predictions")
+@variant_option
 @device_option
 @click.option("--overwrite", is_flag=True, help="Replace earlier predictions.")
 def predict(**given: Any) -> None:

@@ -8,7 +8,9 @@ from asdl.cli.common import PATH, Command
 
 
 @click.command(cls=Command)
-@click.argument("pictures", type=click.Choice(["features", "map", "array", "beams"]), nargs=-1)
+@click.argument(
+    "pictures", type=click.Choice(["features", "map", "tracks", "array", "beams"]), nargs=-1
+)
 @click.option("--out", type=PATH, default="pictures", help="A folder, or one .png, .pdf or .svg.")
 @click.option("--store", type=PATH, show_default="the run's, or feats.zarr")
 @click.option("--manifest", type=PATH, help="Enough for array and beams, before there is a store.")
@@ -20,7 +22,7 @@ from asdl.cli.common import PATH, Command
 @click.option("--start", type=click.FloatRange(0, 1e9), default=0.0, help="In seconds.")
 @click.option("--seconds", type=click.FloatRange(0, 600), default=30.0)
 def show(**options: Any) -> None:
-    """Draw features, the SRP-PHAT map, the array and its beams."""
+    """Draw features, the SRP-PHAT map or tracks, the array and its beams."""
     from asdl.models.pictures import showing
 
     showing.show(showing.Options(**options))

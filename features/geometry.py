@@ -39,10 +39,21 @@ def distances_m(positions: Doubles) -> Doubles:
     return np.asarray(np.linalg.norm(positions[:, None] - positions, axis=-1))
 
 
-def direction(azimuth_deg: ArrayLike) -> Doubles:
-    """Horizontal unit vectors (..., 3) that point at the source."""
-    azimuth = np.radians(azimuth_deg)
-    return np.stack([np.cos(azimuth), np.sin(azimuth), np.zeros_like(azimuth)], axis=-1)
+def direction(azimuth_deg: ArrayLike, elevation_deg: ArrayLike = 0.0) -> Doubles:
+    """Unit vectors (..., 3) that point at the source."""
+    azimuth, up = np.broadcast_arrays(np.radians(azimuth_deg), np.radians(elevation_deg))
+    return np.stack([np.cos(azimuth) * np.cos(up), np.sin(azimuth) * np.cos(up), np.sin(up)], -1)
+
+
+def angles_deg(vectors: ArrayLike) -> tuple[Doubles, Doubles]:
+    """The azimuth and elevation of vectors (..., 3)."""
+    x, y, z = np.moveaxis(np.asarray(vectors, float), -1, 0)
+    return np.degrees(np.arctan2(y, x)), np.degrees(np.arctan2(z, np.hypot(x, y)))
+
+
+def separation_deg(first: Doubles, second: Doubles) -> Doubles:
+    """The angle between each of some unit vectors and each of some others."""
+    return np.asarray(np.degrees(np.arccos(np.clip(first @ second.T, -1, 1))))
 
 
 def max_path_difference_m(positions: Doubles, field_of_view_deg: float) -> float:

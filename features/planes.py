@@ -39,6 +39,7 @@ class Scaling(Enum):
 
     PER_BIN = "per bin"
     WHOLE = "whole plane"  # keeps the proportions between bins, which carry the direction
+    VECTOR = "vector"  # one gain for all such planes and no shift, so that it points the same way
 
 
 Fill = Callable[[Spectra, Floats], None]

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from functools import partial
 
-from asdl.features import beams, gcc, logmel, magphase, plugins, salsa
+from asdl.features import beams, gcc, intensity, logmel, magphase, plugins, salsa
 from asdl.features.errors import AsdlError
 from asdl.features.planes import Feature, Kind, Plane, Scaling, Subset
-from asdl.features.settings import Settings
+from asdl.features.settings import SELD, Settings
 
 KINDS = {
     "logmel": Kind(logmel.prepare, Scaling.PER_BIN),
@@ -16,9 +16,10 @@ KINDS = {
     "ipd": Kind(salsa.prepare, Scaling.WHOLE),
     "nipd": Kind(salsa.prepare, Scaling.WHOLE),
     "beam": Kind(beams.prepare, Scaling.PER_BIN),
+    "intensity": Kind(intensity.prepare, Scaling.VECTOR),
 }
 
-FEATURES = {
+_PAPERS = {
     "logmel": Feature(logmel.logmel, min_mics=1),
     "magphase": Feature(magphase.magphase, min_mics=1),
     "gcc-ref": Feature(gcc.gcc_ref),
@@ -31,7 +32,12 @@ FEATURES = {
 }
 
 
-PAPERS = tuple(FEATURES)[:9]  # what `all` means
+_FOR_AMBISONICS = {"foa-iv": Feature(intensity.foa_iv, 4, intensity.require_ambisonics)}
+_FOR_SELD = {
+    "mic-gcc": Feature(lambda subset: logmel.logmel(subset) + gcc.gcc(subset)[1:]),
+    "mic-salsa": Feature(lambda subset: logmel.logmel(subset) + salsa.salsa("nipd", subset)[1:]),
+}
+FEATURES = _PAPERS | _FOR_AMBISONICS | _FOR_SELD
 CUSTOM_KINDS: dict[str, Kind] = {}
 _GROUP = "asdl.features"
 
@@ -43,6 +49,12 @@ def find_kind(name: str) -> Kind:
         if name not in CUSTOM_KINDS:
             raise AsdlError(f"No package here makes planes of kind {name}. Install that version.")
     return KINDS.get(name) or CUSTOM_KINDS[name]
+
+
+def usual_features(settings: Settings) -> list[str]:
+    """What `all` means."""
+    for_microphones = _FOR_SELD if settings.task == SELD else _PAPERS
+    return list(_FOR_AMBISONICS if settings.ambisonic else for_microphones)
 
 
 def feature_names() -> list[str]:

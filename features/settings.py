@@ -1,7 +1,7 @@
 """Everything, apart from the audio, that a plane's values depend on."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
 from fractions import Fraction
 from typing import Any, Self
 
@@ -12,10 +12,12 @@ from asdl.features import geometry, mel
 from asdl.features.arrays import Doubles, Ints
 from asdl.features.errors import AsdlError
 
+SPEAKER, SELD = "speaker", "seld"
 SPEED_OF_SOUND = 343.0
 DIAGONAL_LOADING = 0.01
 MAX_WIDTH = 4096
 _LINEAR_TOP_HZ = 6000
+_SELD_WINDOW_S = 0.04
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,10 @@ class Unplaced:
 
     channels: int
     aperture_m: float
+    ambisonic: bool = False
+
+
+FOA = Unplaced(4, 0.0, ambisonic=True)  # ACN and SN3D: W, Y, Z, X
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,8 @@ class Settings:
     width: int
     n_fft: int
     window: int
+    task: str = SPEAKER
+    ambisonic: bool = False
 
     @classmethod
     def derive(
@@ -54,6 +62,7 @@ class Settings:
         band: tuple[float, float] | None = None,
         diagonal_loading: float = DIAGONAL_LOADING,
         width: int | None = None,
+        task: str = SPEAKER,
     ) -> Self:
         """Check the values, and choose the width and FFT size that the geometry needs."""
         for name, value, low, high in (
@@ -82,9 +91,12 @@ class Settings:
         width = needed if width is None else width
         if width % 16 or not needed <= width <= MAX_WIDTH:
             raise AsdlError(f"width is {width}. Give a multiple of 16, {needed} to {MAX_WIDTH}.")
-        n_fft = 512
+        if task not in (SPEAKER, SELD):
+            raise AsdlError(f"task is {task!r}. Give {SPEAKER} or {SELD}.")
+        window = 512 if task == SPEAKER else 2 * round(sample_rate * _SELD_WINDOW_S / 2)
+        n_fft = 1 << (window - 1).bit_length()
         while width > n_fft // 2 or mel.has_empty_band(sample_rate, n_fft, width):
-            n_fft *= 2
+            n_fft, window = 2 * n_fft, 2 * window
         low_hz, high_hz = band or (0, sample_rate / 2)
         high_hz = min(high_hz, sample_rate / 2)
         if not 0 <= low_hz <= high_hz - 2 * sample_rate / n_fft:
@@ -100,22 +112,25 @@ class Settings:
             speed_of_sound=float(speed_of_sound),
             band_hz=(float(low_hz), float(high_hz)),
             diagonal_loading=float(diagonal_loading),
-            frames_per_label=16,
+            frames_per_label=16 if task == SPEAKER else 5,
             width=width,
             n_fft=n_fft,
-            window=n_fft,
+            window=window,
+            task=task,
+            ambisonic=isinstance(mics, Unplaced) and mics.ambisonic,
         )
 
     def to_plain(self) -> dict[str, Any]:
-        """Lists, numbers and text only, for JSON and checkpoints."""
+        """Lists, numbers and text only, for JSON and checkpoints. Defaults are left out."""
         lists = {"mics": [list(mic) for mic in self.mics], "band_hz": list(self.band_hz)}
-        return asdict(self) | lists | {"fps": str(self.fps)}
+        own = {f.name: value for f in fields(self) if (value := getattr(self, f.name)) != f.default}
+        return own | lists | {"fps": str(self.fps)}
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> Self:
         tuples = {"mics": tuple(map(tuple, plain["mics"])), "band_hz": tuple(plain["band_hz"])}
-        fields: dict[str, Any] = plain | tuples | {"fps": Fraction(plain["fps"])}
-        return cls(**fields)
+        values: dict[str, Any] = plain | tuples | {"fps": Fraction(plain["fps"])}
+        return cls(**values)
 
     @property
     def is_placed(self) -> bool:

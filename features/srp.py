@@ -1,7 +1,8 @@
 """SRP-PHAT: the sum of GCC-PHAT planes at the lags that a source in each place would give.
 
 Places lie in the horizontal plane. Distance is searched as well as azimuth: with a reference at
-one end of a 450 mm array, taking a talker at 3.5 m for a plane wave is wrong by nearly 2°.
+one end of a 450 mm array, taking a talker at 3.5 m for a plane wave is wrong by nearly 2°. Pairs
+weigh by their spacing, since echoes reach close ones alike and pull their peak to lag 0.
 """
 
 from collections.abc import Sequence
@@ -53,13 +54,17 @@ class Steering:
         size, whole = settings.width * _UPSAMPLING, np.floor(at).astype(int)
         place, pair = np.nonzero((whole >= 0) & (whole < size - 1))
         column, rest = pair * size + whole[place, pair], (at - whole)[place, pair]
+        weights = np.linalg.norm(positions[first] - positions[second], axis=1)
+        weights /= weights.mean()
         low_hz, high_hz = settings.band_hz
         perfect = len(first) * (high_hz - low_hz) / (settings.sample_rate / 2)
         # The deviation of one STFT frame's power under independent noise.
-        self.chance = float((perfect * settings.n_fft) ** -0.5)
+        self.chance = float(np.sqrt(np.mean(weights**2) / (perfect * settings.n_fft)))
         self._matrix = scipy.sparse.csr_array(
             (
-                (np.concatenate([1 - rest, rest]) / perfect).astype(np.float32),
+                (np.concatenate([1 - rest, rest]) * np.tile(weights[pair], 2) / perfect).astype(
+                    np.float32
+                ),
                 (np.tile(place, 2), np.concatenate([column, column + 1])),
             ),
             shape=(len(at), len(first) * size),

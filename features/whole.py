@@ -11,7 +11,7 @@ from asdl.features.band import spectrum_end_hz
 from asdl.features.engine import Engine
 from asdl.features.errors import AsdlError
 from asdl.features.registry import planes_of
-from asdl.features.settings import DIAGONAL_LOADING, SPEED_OF_SOUND, Settings
+from asdl.features.settings import DIAGONAL_LOADING, FOA, SPEAKER, SPEED_OF_SOUND, Settings
 
 
 def compute(
@@ -26,14 +26,16 @@ def compute(
     band: tuple[float, float] | None = None,
     diagonal_loading: float = DIAGONAL_LOADING,
     width: int | None = None,
+    task: str = SPEAKER,
 ) -> Floats:
     """One feature set, as float32 (channels, time, bins), not normalised.
 
     Args:
         audio: Floating-point samples, (channels, samples). The first channel is the reference.
         feature: A name from `FEATURES`, such as "gcc-ref".
-        mics: One [x, y, z] in metres a channel: x forward, y left, z up.
+        mics: One [x, y, z] in metres a channel: x forward, y left, z up. Or "foa".
         fps: Label frames a second. There are 16 STFT frames to each.
+        task: "seld" has 5 frames to each instead, and a window of 40 ms.
         field_of_view: Degrees, centred on x. With `mics`, it sets the count of bins.
         band: The frequencies in Hz that GCC-PHAT uses. By default all, unless the top of this
             audio's spectrum is empty.
@@ -44,12 +46,13 @@ def compute(
     derive = partial(
         Settings.derive,
         sample_rate=sample_rate,
-        mics=mics,
+        mics=FOA if isinstance(mics, str) and mics == "foa" else mics,
         fps=fps,
         field_of_view=field_of_view,
         speed_of_sound=speed_of_sound,
         diagonal_loading=diagonal_loading,
         width=width,
+        task=task,
     )
     settings = derive(band=band)
     count, length = len(settings.mics), samples.shape[-1]

@@ -16,10 +16,11 @@ from asdl.features.registry import custom_kinds, planes_of
 from asdl.features.settings import Settings
 from asdl.models.network import Model, Network, Shape
 from asdl.models.registry import find_model
-from asdl.models.scoring import Image
+from asdl.models.tasks import Task, task_in, task_of
 from asdl.pipeline.files import replacing
-from asdl.pipeline.manifest import Views
+from asdl.pipeline.manifest import Events, Views
 from asdl.pipeline.selection import find_subset
+from asdl.pipeline.store.reader import Store
 from asdl.pipeline.store.records import differences
 from asdl.pipeline.store.scaling import Scaler
 
@@ -40,6 +41,7 @@ class Checkpoint:
     settings: Settings
     views: Views
     scaler: Scaler
+    events: Events = field(default_factory=Events)
     custom_kinds: list[str] = field(default_factory=list)
     weights: dict[str, Any] = field(default_factory=dict)
     history: list[dict[str, Any]] = field(default_factory=list)  # a row for each finished epoch
@@ -50,8 +52,8 @@ class Checkpoint:
         return find_model(self.model_name)
 
     @property
-    def image(self) -> Image:
-        return Image(self.settings.field_of_view_deg, self.views.width)
+    def task(self) -> Task:
+        return task_of(self.settings, self.views, self.events)
 
     @property
     def shape(self) -> Shape:
@@ -61,17 +63,20 @@ class Checkpoint:
                 f"The code of {self.feature} has changed since this run learnt from it. Install "
                 "the earlier version, or extract and train again."
             )
-        return Shape(self.settings, planes, self.views)
+        return Shape(self.settings, planes, self.views, self.events)
 
-    def check_suits(
-        self, settings: Settings, subsets: Mapping[str, Subset], views: Views, source: Path
-    ) -> None:
+    def check_store(self, store: Store) -> None:
+        self.check_suits(task_in(store), store.catalog.subsets, store.root)
+
+    def check_suits(self, task: Task, subsets: Mapping[str, Subset], source: Path) -> None:
         """Refuse a store or manifest of another array, or of other settings."""
-        trained, given = self.settings.to_plain(), settings.to_plain()
-        trained["views"], given["views"] = self.views.count, views.count
+        trained, given = (
+            one.settings.to_plain() | {"views": one.views.count, "classes": one.events.classes}
+            for one in (self.task, task)
+        )
         if trained == given:
             trained["subset"] = [mic + 1 for mic in self.subset]
-            given["subset"] = [mic + 1 for mic in find_subset(self.mics, subsets, settings)]
+            given["subset"] = [mic + 1 for mic in find_subset(self.mics, subsets, task.settings)]
         if trained != given:
             raise AsdlError(
                 f"The run was trained with other settings than {source} has: "
@@ -97,6 +102,7 @@ class Checkpoint:
             "subset": [mic + 1 for mic in self.subset],
             "settings": self.settings.to_plain(),
             "views": self.views.model_dump(),
+            "events": self.events.model_dump(),
             "scaler": {name: torch.from_numpy(part) for name, part in vars(self.scaler).items()},
         }
         buffer = io.BytesIO()  # so that a full disk is an OSError, and not torch's own
@@ -121,6 +127,7 @@ class Checkpoint:
             "subset": tuple(mic - 1 for mic in saved["subset"]),
             "settings": Settings.from_plain(saved["settings"]),
             "views": Views.model_validate(saved["views"]),
+            "events": Events.model_validate(saved.get("events", {})),
             "scaler": Scaler(**{name: part.numpy() for name, part in saved["scaler"].items()}),
         }
         return cls(**saved | rich)

@@ -7,10 +7,11 @@ from typing import Any
 import torch
 
 from asdl.features.errors import AsdlError
-from asdl.models import inference, scoring
+from asdl.models import inference
 from asdl.models.checkpoint import Checkpoint
 from asdl.models.registry import find_device
 from asdl.models.runs import Run
+from asdl.models.tasks import task_in
 from asdl.pipeline.selection import snr_name
 from asdl.pipeline.store.reader import Store, open_store
 
@@ -20,7 +21,7 @@ def labelled(store: Store, *splits: str) -> list[str]:
 
 
 def _check_suits(run: Run, checkpoint: Checkpoint, store: Store, tests: Sequence[str]) -> None:
-    checkpoint.check_suits(store.settings, store.catalog.subsets, store.catalog.views, store.root)
+    checkpoint.check_store(store)
     if not tests:
         raise AsdlError(f"{store.root} has no labelled test recordings. Add some to the manifest.")
     learnt = set(run.learnt_from)
@@ -34,7 +35,7 @@ def _check_suits(run: Run, checkpoint: Checkpoint, store: Store, tests: Sequence
 
 def test_outcomes(
     run: Run, checkpoint: Checkpoint, store: Store, snr: str, device: torch.device
-) -> list[scoring.Outcome]:
+) -> list[Any]:
     tests = labelled(store, "test")
     _check_suits(run, checkpoint, store, tests)
     clips = inference.clips_for(checkpoint, store, tests, [snr])
@@ -46,20 +47,19 @@ def evaluate(
     *,
     store: Path | None = None,
     snr: str | None = None,
-    tolerance: str = "2",
+    tolerance: str | None = None,
+    model: str | None = None,
+    task: str | None = None,
     device: str | None = None,
 ) -> dict[str, Any]:
     """By default on the run's own store, at the cleanest SNR that it trained on."""
     run = Run.open(folder)
-    checkpoint, snr = run.trained(), snr_name(snr or run.spec.snrs[0])
-    tolerance_deg = checkpoint.image.tolerance_deg(tolerance)
-    if store is None and not run.store.is_dir():
-        raise AsdlError(f"{folder} was trained on {run.store}, which has gone. Give --store.")
-    found = test_outcomes(run, checkpoint, open_store(store or run.store), snr, find_device(device))
-    about = {
-        "model": run.spec.model,
-        "feature": run.spec.feature,
-        "mics": run.spec.mics,
-        "snr": snr,
-    }
-    return about | scoring.score(found, tolerance_deg, checkpoint.image)
+    checkpoint, snr = run.trained(model), snr_name(snr or run.spec.snrs[0])
+    if task not in (None, checkpoint.settings.task):
+        raise AsdlError(
+            f"{folder} is a run of the task {checkpoint.settings.task}. Leave out --task."
+        )
+    opened = open_store(store) if store else run.open_store()
+    found = test_outcomes(run, checkpoint, opened, snr, find_device(device))
+    about = {"model": checkpoint.model_name, "feature": run.spec.feature, "mics": run.spec.mics}
+    return about | {"snr": snr} | task_in(opened).score(found, tolerance)

@@ -63,6 +63,7 @@ def export(
     overwrite: bool,
 ) -> None:
     """Features are not normalised. The scaler is that of the training recordings."""
+    store.require_speaker("This layout")
     planes = store.planes(feature, mics)
     raw, learn = Scaler.identity(len(planes), store.settings.width), labelled(store, "train")
     if not learn:

@@ -73,7 +73,7 @@ class Fitting:
             rng = np.random.default_rng([self.seed, epoch])
             torch.manual_seed(int(rng.integers(2**63)))
             size = model.batch_clips(checkpoint.shape)
-            batches = clips.shuffled(size, rng, shift=model.shift_clips)
+            batches = clips.shuffled(size, rng, augment=model.augment)
             began, total = time.monotonic(), 0.0
             network.train()
             with progress(f"Epoch {epoch + 1}", len(batches)) as advance:

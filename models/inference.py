@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,9 +10,9 @@ import torch
 from asdl.features.arrays import Floats
 from asdl.features.engine import Engine
 from asdl.models.checkpoint import Checkpoint
-from asdl.models.loader import Clips, clip_length, clip_starts
+from asdl.models.loader import Clips, clip_starts
 from asdl.models.network import Network
-from asdl.models.scoring import Outcome
+from asdl.models.tasks import task_in
 from asdl.pipeline.audio import Audio
 from asdl.pipeline.store.reader import Stack, Store
 
@@ -43,7 +44,7 @@ def predict(
 def _predict(
     network: Network, checkpoint: Checkpoint, frames: int, read: Reader
 ) -> Iterator[Floats]:
-    settings, length = checkpoint.settings, clip_length(checkpoint.settings)
+    settings, length = checkpoint.settings, checkpoint.task.clip_length
     steps = length * settings.frames_per_label // checkpoint.model.time_pool
     shape = len(checkpoint.scaler.mean), steps, settings.width
     return predict(network, frames // settings.frames_per_label, shape, length, read)
@@ -70,8 +71,7 @@ def from_audio(network: Network, checkpoint: Checkpoint, audio: Audio) -> Iterat
             stop = min(begin + out.shape[1] * pool, frames)
             new = engine.compute(samples, audio.samples, held_stop, stop)
             new = new.reshape(len(new), -1, pool, settings.width).mean(axis=2)
-            new = (new - scaler.mean[:, None]) * scaler.gain[:, None]
-            held = np.concatenate([held, new], axis=1)[:, -((stop - begin) // pool) :]
+            held = np.concatenate([held, scaler(new)], axis=1)[:, -((stop - begin) // pool) :]
             out[:, : held.shape[1]], out[:, held.shape[1] :], held_stop = held, 0, stop
 
         yield from _predict(network, checkpoint, frames, read)
@@ -92,14 +92,13 @@ def clips_for(
     )
 
 
-def outcomes(network: Network, checkpoint: Checkpoint, store: Store, clips: Clips) -> list[Outcome]:
-    """One for each recording and SNR of the clips."""
+def outcomes(network: Network, checkpoint: Checkpoint, store: Store, clips: Clips) -> list[Any]:
+    """The task's, for each recording and SNR of the clips."""
     return [
-        Outcome.of(
-            store.catalog.entries[name].group,
+        task_in(store).outcome(
+            store.entry(name).group,
             np.concatenate(list(from_stack(network, checkpoint, stack))),
-            clips.targets[name],
-            checkpoint.image,
+            clips.labels[name],
         )
         for (name, _), stack in clips.stacks.items()
     ]

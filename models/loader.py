@@ -2,22 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from asdl.features.arrays import Doubles
+from asdl.features.arrays import Floats
 from asdl.features.errors import AsdlError
-from asdl.features.settings import Settings
-from asdl.pipeline.labels.talker import targets
+from asdl.models.tasks import task_in
 from asdl.pipeline.selection import CLEAN
 from asdl.pipeline.store.reader import Store
 from asdl.pipeline.store.scaling import Scaler
 
-CLIP_SECONDS = 2
 Batch = tuple[torch.Tensor, torch.Tensor]
 
 
@@ -26,15 +24,15 @@ class Clip:
     recording: str
     snr: str
     first: int  # label frame
+    turn: int = 0  # which of the task's; the first changes nothing
 
 
 class Clips(Dataset[Batch]):
-    """Clips of 2 s, overlapping by half, as (features, targets).
+    """Clips of 2 s (5 s for seld), overlapping by half, as (features, targets).
 
-    Features are (channel, time, bin). Targets are (label frame, view, [position, active]), with
-    NaN for what is not known, and so also past the end of a recording. Without a `scaler`, the
-    statistics of these recordings are used: give the training set's to any other set. `time_pool`
-    averages that many STFT frames into one.
+    Features are (channel, time, bin). Targets are the task's, with NaN for what is not known, and
+    so also past the end of a recording. Without a `scaler`, the statistics of these recordings are
+    used: give the training set's to any other set. `time_pool` averages that many STFT frames.
     """
 
     def __init__(
@@ -48,15 +46,16 @@ class Clips(Dataset[Batch]):
         scaler: Scaler | None = None,
         time_pool: int = 1,
     ) -> None:
-        settings = store.settings
+        settings, task, planes = store.settings, task_in(store), store.planes(feature, mics)
         self.stacks = {
             (name, snr): store.stack(name, feature=feature, mics=mics, snr=snr)
             for name in recordings
             for snr in snrs
         }
-        self.scaler = scaler or store.scaler(self.stacks.values(), store.planes(feature, mics))
-        self.targets = {name: _targets(store, name) for name in recordings}
-        self.length = clip_length(settings)
+        self.scaler = scaler or store.scaler(self.stacks.values(), planes)
+        self.labels = {name: _labels(store, name) for name in recordings}
+        self.targets = {name: task.targets(labels) for name, labels in self.labels.items()}
+        self.length, self.turns = task.clip_length, task.turns(planes)
         self.time_pool, self.frames_per_label = time_pool, settings.frames_per_label
         self.shape = (
             len(self.scaler.mean),
@@ -84,26 +83,29 @@ class Clips(Dataset[Batch]):
         wanted = np.full((len(clips), self.length, *rows), np.nan, np.float32)
         for clip, out, row in zip(clips, features.numpy(), wanted, strict=True):
             first = clip.first * self.frames_per_label
-            self.stacks[clip.recording, clip.snr].read(first, out, self.scaler, self.time_pool)
+            stack = self.stacks[clip.recording, clip.snr]
             known = self.targets[clip.recording][clip.first : clip.first + self.length]
             row[: len(known)] = known
+            if clip.turn:
+                stack.read(first, out, None, self.time_pool)
+                heard = out[:, : len(known) * self.frames_per_label // self.time_pool]
+                heard[:] = self.scaler(self.turns[clip.turn](heard))
+                row[..., :3] = row[..., :3] @ self.turns[clip.turn].matrix.T
+            else:
+                stack.read(first, out, self.scaler, self.time_pool)
         return features, torch.from_numpy(wanted)
 
-    def shuffled(self, size: int, rng: np.random.Generator, *, shift: bool) -> list[list[Clip]]:
-        """An epoch's batches. `shift` moves each clip by up to a quarter of its length."""
+    def shuffled(self, size: int, rng: np.random.Generator, *, augment: bool) -> list[list[Clip]]:
+        """An epoch's batches. `augment` turns clips, and moves each by up to a quarter of one."""
         clips = [self.clips[n] for n in rng.permutation(len(self.clips))]
-        if shift:
+        if augment:
             moves = rng.integers(-(self.length // 4), self.length // 4 + 1, len(clips)).tolist()
             for n, (clip, move) in enumerate(zip(clips, moves, strict=True)):
                 last = len(self.targets[clip.recording]) - self.length
-                clips[n] = Clip(clip.recording, clip.snr, max(0, min(clip.first + move, last)))
+                turn = int(rng.integers(len(self.turns))) if self.turns else 0
+                clips[n] = replace(clip, first=max(0, min(clip.first + move, last)), turn=turn)
         count = -(-len(clips) // size)
         return [clips[n::count] for n in range(count)]  # of even sizes: no tiny last batch
-
-
-def clip_length(settings: Settings) -> int:
-    """In label frames."""
-    return max(2, round(CLIP_SECONDS * settings.fps))
 
 
 def clip_starts(frames: int, length: int) -> list[int]:
@@ -112,11 +114,11 @@ def clip_starts(frames: int, length: int) -> list[int]:
     return [*range(0, last, length // 2), last]
 
 
-def _targets(store: Store, name: str) -> Doubles:
+def _labels(store: Store, name: str) -> Floats:
     labels = store.labels(name)
     if labels is None:
         raise AsdlError(f"Recording {name!r} in {store.root} has no labels. Leave it out.")
-    return targets(labels, store.catalog.views, store.settings.field_of_view_deg)
+    return labels
 
 
 class _Batches(Dataset[Any]):

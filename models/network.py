@@ -1,14 +1,14 @@
 """What the training loop needs of a network and of the way it is trained."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, nn
 
 from asdl.features.planes import Plane
-from asdl.features.settings import Settings
-from asdl.pipeline.manifest import Views
+from asdl.features.settings import SPEAKER, Settings
+from asdl.pipeline.manifest import Events, Views
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,7 @@ class Shape:
     settings: Settings
     planes: Sequence[Plane]
     views: Views
+    events: Events = field(default_factory=Events)
 
     @property
     def channels(self) -> int:
@@ -34,7 +35,7 @@ class Shape:
 
 
 class Network(nn.Module):
-    """From (clip, channel, time, bin) to (clip, label frame, view, [position, confidence])."""
+    """From (clip, channel, time, bin) to the form of its task's targets, for each clip."""
 
     def loss(self, features: Tensor, targets: Tensor) -> Tensor:
         """The mean loss of a batch of the loader's clips."""
@@ -57,13 +58,22 @@ class Model:
     batch_clips: Callable[[Shape], int] = lambda _: 8
     features: tuple[str, ...] = ()  # the only ones that it takes, best first
     time_pool: int = 1  # frames that the loader averages as it decodes them
-    shift_clips: bool = False
+    augment: bool = False  # by shifts in time, and by any turns that the task has
+    task: str = SPEAKER
     weight_decay: float = 0.0
 
 
 def half_precision(features: Tensor) -> torch.autocast:
     """Mixed precision on CUDA, for convolutions. Positions need float32, so the head keeps it."""
     return torch.autocast("cuda", torch.float16, enabled=features.is_cuda)
+
+
+def convolution(inputs: int, outputs: int) -> list[nn.Module]:
+    return [
+        nn.Conv2d(inputs, outputs, 3, padding=1, bias=False),
+        nn.BatchNorm2d(outputs),
+        nn.ReLU(inplace=True),
+    ]
 
 
 class ViewHead(nn.Linear):

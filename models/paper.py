@@ -5,15 +5,16 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from asdl.models.network import Model, Network, Shape, ViewHead, half_precision, miss, position_of
-
-
-def convolution(inputs: int, outputs: int) -> list[nn.Module]:
-    return [
-        nn.Conv2d(inputs, outputs, 3, padding=1, bias=False),
-        nn.BatchNorm2d(outputs),
-        nn.ReLU(inplace=True),
-    ]
+from asdl.models.network import (
+    Model,
+    Network,
+    Shape,
+    ViewHead,
+    convolution,
+    half_precision,
+    miss,
+    position_of,
+)
 
 
 class PaperCrnn(Network):

@@ -10,9 +10,9 @@ from asdl.features.errors import AsdlError
 from asdl.models import inference
 from asdl.models.checkpoint import Checkpoint
 from asdl.models.network import Network
-from asdl.models.predictions import write_predictions
 from asdl.models.registry import find_device
 from asdl.models.runs import Run
+from asdl.models.tasks import task_of
 from asdl.pipeline.audio import Audio, inspect_audio
 from asdl.pipeline.corpus import check_band, open_corpus
 from asdl.pipeline.progress import progress, say
@@ -31,6 +31,7 @@ class Options:
     store: Path | None = None
     split: str | None = None
     snr: str = "clean"
+    model: str | None = None
     device: str | None = None
     overwrite: bool = False
 
@@ -67,9 +68,7 @@ def _takes(options: Options, checkpoint: Checkpoint) -> Iterator[_Take]:
             open_store(options.store),
             {"feature": checkpoint.feature, "mics": checkpoint.mics},
         )
-        checkpoint.check_suits(
-            store.settings, store.catalog.subsets, store.catalog.views, store.root
-        )
+        checkpoint.check_store(store)
         for entry in (e for e in store.recordings if options.split in (None, e.split)):
             stack = store.stack(entry.id, snr=options.snr, **choice)
             yield _Take(
@@ -81,7 +80,8 @@ def _takes(options: Options, checkpoint: Checkpoint) -> Iterator[_Take]:
         corpus = open_corpus(options.manifest)
         manifest = corpus.manifest
         settings = replace(corpus.settings, band_hz=checkpoint.settings.band_hz)
-        checkpoint.check_suits(settings, manifest.array.named_subsets, manifest.views, corpus.path)
+        task = task_of(settings, manifest.views, manifest.events)
+        checkpoint.check_suits(task, manifest.array.named_subsets, corpus.path)
         for recording in (r for r in manifest.recordings if options.split in (None, r.split)):
             yield _heard(recording.id, corpus.audio[recording.id], checkpoint)
     else:
@@ -92,8 +92,8 @@ def _takes(options: Options, checkpoint: Checkpoint) -> Iterator[_Take]:
 
 
 def predict(options: Options) -> None:
-    checkpoint = Run.open(options.run).trained()
-    takes, out = list(_takes(options, checkpoint)), options.out or Path("predictions.csv")
+    checkpoint = Run.open(options.run).trained(options.model)
+    takes, out = list(_takes(options, checkpoint)), options.out or checkpoint.task.predictions
     if not takes:
         raise AsdlError(f"There are no {options.split} recordings. Choose another --split.")
     network, settings = checkpoint.network(find_device(options.device)), checkpoint.settings
@@ -105,5 +105,5 @@ def predict(options: Options) -> None:
                 yield piece
 
         outputs = {take.name: pieces(take) for take in takes}
-        write_predictions(out, outputs, settings, checkpoint.views, overwrite=options.overwrite)
+        checkpoint.task.write(out, outputs, overwrite=options.overwrite)
     say(f"Wrote {out}: {counted(len(takes), 'recording')}.")

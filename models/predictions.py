@@ -11,7 +11,7 @@ import numpy as np
 from asdl.features import geometry
 from asdl.features.arrays import Doubles, Floats, Ints
 from asdl.features.errors import AsdlError
-from asdl.features.settings import Settings
+from asdl.features.settings import SPEAKER, Settings
 from asdl.models import scoring
 from asdl.pipeline import files
 from asdl.pipeline.importers import tragictalkers
@@ -104,6 +104,8 @@ class _Truth:
             return cls(path, tragictalkers.RIG, {}, tragictalkers.read_test_labels(path))
         path = path / "data_manifest.yaml" if path.is_dir() else path
         manifest = read_manifest(path)
+        if manifest.task != SPEAKER:
+            raise AsdlError(f"{path} is for the task seld. Add --task seld.")
         return cls(path, manifest, {r.id: r for r in manifest.recordings if r.labels}, {})
 
     def names(self, split: str) -> list[str]:
@@ -117,7 +119,7 @@ class _Truth:
         return read_labels(file, self.rig, None, at_least=frames or 0)
 
 
-def score_file(path: Path, truth_path: Path, tolerance: str) -> dict[str, Any]:
+def score_file(path: Path, truth_path: Path, tolerance: str | None) -> dict[str, Any]:
     """Every labelled frame of the test recordings must have a prediction."""
     truth = _Truth.at(truth_path)
     rig, rows = truth.rig, _read(path, truth.rig)

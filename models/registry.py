@@ -4,19 +4,25 @@ import torch
 
 from asdl.features import plugins
 from asdl.features.errors import AsdlError
+from asdl.features.settings import SPEAKER
 from asdl.models.network import Model
 from asdl.models.paper import PAPER
+from asdl.models.seld.accdoa import MULTI_ACCDOA
+from asdl.models.seld.coloc import COLOCS
 from asdl.models.small import SMALL
 from asdl.models.srp import SRP
 from asdl.pipeline.workers import allocated_cores
 
-MODELS = {"paper": PAPER, "small": SMALL, "srp": SRP}
+MODELS = {"paper": PAPER, "small": SMALL, "srp": SRP, **COLOCS, "multi-accdoa": MULTI_ACCDOA}
 _GROUP = "asdl.models"
 
 
-def model_name(name: str | None, device: torch.device) -> str:
-    chosen = plugins.spelling(name or ("paper" if device.type == "cuda" else "small"))
-    find_model(chosen)
+def model_name(name: str | None, device: torch.device, task: str = SPEAKER) -> str:
+    usual = "coloc" if task != SPEAKER else "paper" if device.type == "cuda" else "small"
+    chosen = plugins.spelling(name or usual)
+    if find_model(chosen).task != task:
+        known = ", ".join(name for name, model in MODELS.items() if model.task == task)
+        raise AsdlError(f"The model {chosen} is not for this store's task, {task}. Give {known}.")
     return chosen
 
 

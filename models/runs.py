@@ -10,11 +10,14 @@ from pathlib import Path
 from typing import Any, Self
 
 from asdl.features.errors import AsdlError
+from asdl.features.plugins import spelling
 from asdl.features.registry import custom_kinds
+from asdl.features.settings import SELD
 from asdl.models import checkpoint
+from asdl.models.seld.coloc import COLOCS
 from asdl.pipeline import files
 from asdl.pipeline.store import nodes, records
-from asdl.pipeline.store.reader import Store
+from asdl.pipeline.store.reader import Store, open_store
 
 SETTINGS, CHECKPOINT, SCORES = "settings.json", "checkpoint.pt", "scores.json"
 HISTORY, LOSS_PLOT, POSITIONS_PLOT, FOLDS = "history.csv", "loss.png", "positions.png", "folds"
@@ -50,6 +53,8 @@ def data_digest(store: Store, recordings: Sequence[str], feature: str, mics: str
     audio = [store.audio_digest(name) for name in recordings]
     rig = [store.recipe.digest, store.subset(mics), store.catalog.views.model_dump()]
     rig += custom_kinds(store.planes(feature, mics))
+    if store.settings.task == SELD:
+        rig.append(store.catalog.events.model_dump())
     return nodes.digest([rig, [vars(entry) for entry in entries], audio])
 
 
@@ -100,9 +105,21 @@ class Run:
         }
         write_json(self.folder / SETTINGS, record)
 
-    def trained(self) -> checkpoint.Checkpoint:
+    def open_store(self) -> Store:
+        if not self.store.is_dir():
+            raise AsdlError(
+                f"{self.folder} learnt from {self.store}, which has gone. Give --store."
+            )
+        return open_store(self.store)
+
+    def trained(self, model: str | None = None) -> checkpoint.Checkpoint:
+        """`model` may name one that differs from the run's only in when it stops."""
         path = self.folder / CHECKPOINT
         found = checkpoint.Checkpoint.load(path) if path.exists() else None
         if found is None or len(found.history) < self.spec.epochs:
             raise AsdlError(f"{self.folder} has not finished. Run its asdl-train command again.")
+        if model and (name := spelling(model)) != found.model_name:
+            if not {name, found.model_name} <= COLOCS.keys():
+                raise AsdlError(f"{self.folder} is a run of {found.model_name}. Leave out --model.")
+            found.model_name = name
         return found

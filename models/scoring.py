@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from asdl.features.arrays import Doubles, Ints
 from asdl.features.errors import AsdlError
+from asdl.models.seld import scoring as seld_scoring
 from asdl.pipeline.text import plain_number
 
 THRESHOLDS = np.append(1 / (1 + np.exp(-np.arange(50, -50, -1) / 4)), 0.0)
@@ -25,8 +26,10 @@ class Image:
     field_of_view_deg: float
     width_px: float | None = None
 
-    def tolerance_deg(self, text: str) -> float:
+    def tolerance_deg(self, text: str | None) -> float:
         """From `2`, `2deg` or `89px`."""
+        if text is None:
+            return TOLERANCE_DEG
         match = re.fullmatch(r"(\d*\.?\d+)\s*(deg|°|px)?", plain_number(text).lower())
         if not match or not float(match[1]):
             raise AsdlError(f"The tolerance is {text!r}. Give degrees, as in 2, or pixels: 89px.")
@@ -115,7 +118,9 @@ def score(outcomes: Sequence[Outcome], tolerance_deg: float, image: Image) -> di
 
 
 def describe(scores: dict[str, Any]) -> str:
-    """The scores in words."""
+    """The scores of either task, in words."""
+    if "macro" in scores:
+        return seld_scoring.describe(scores)
 
     def show(name: str, form: str) -> str:
         value, error = scores[name], scores.get(f"{name}_se")

@@ -10,8 +10,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from asdl.models.network import Model, Network, Shape, ViewHead, half_precision, miss, position_of
-from asdl.models.paper import convolution
+from asdl.models.network import (
+    Model,
+    Network,
+    Shape,
+    ViewHead,
+    convolution,
+    half_precision,
+    miss,
+    position_of,
+)
 
 _POSITION_WEIGHT = 8.0
 _QUADRATIC_WITHIN = 0.01  # of the field of view; larger errors cost linearly
@@ -71,6 +79,6 @@ SMALL = Model(
     epochs=20,
     rate=3e-3,
     time_pool=8,
-    shift_clips=True,
+    augment=True,
     weight_decay=0.05,
 )

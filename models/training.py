@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +11,17 @@ import torch
 
 from asdl.features.errors import AsdlError
 from asdl.features.registry import custom_kinds, feature_name
-from asdl.models import inference, runs, scoring
+from asdl.models import inference, runs
 from asdl.models.checkpoint import Checkpoint
 from asdl.models.evaluation import labelled, test_outcomes
 from asdl.models.fitting import Clock, Fitting
 from asdl.models.loader import Clips, load
 from asdl.models.network import Network
-from asdl.models.pictures.run import loss_curve, positions
+from asdl.models.pictures.run import loss_curve
 from asdl.models.pictures.saving import save
 from asdl.models.registry import find_device, find_model, model_name
 from asdl.models.runs import Run, Spec
-from asdl.models.scoring import TOLERANCE_DEG
+from asdl.models.tasks import task_in
 from asdl.pipeline import files
 from asdl.pipeline.progress import say
 from asdl.pipeline.selection import CLEAN, parse_snrs
@@ -31,8 +30,6 @@ from asdl.pipeline.store.scaling import Scaler
 from asdl.pipeline.tables import csv_text
 from asdl.pipeline.text import counted
 from asdl.pipeline.workers import allocated_cores
-
-_PREFERRED = ("gcc-ref", "salsa-lite", "salsa-ipd", "gcc", "bf15", "bf7", "bf3", "magphase")
 
 
 @dataclass(frozen=True)
@@ -67,7 +64,7 @@ def best_held(
         return len(store.subset(name))
 
     widest = sorted(among, key=lambda name: -max(map(size, held.get(name, [])), default=0))
-    choices = widest or [*_PREFERRED, *held]
+    choices = widest or [*task_in(store).best_features, *held]
     fitting = (name for name in choices if name in held and (not mics or mics in held[name]))
     feature = feature or next(fitting, choices[0])
     return feature, mics or max(held.get(feature, [str(len(store.settings.mics))]), key=size)
@@ -77,7 +74,7 @@ def settle(options: Options, store: Store, device: torch.device) -> Spec:
     """What was left open becomes the store's best feature, largest subset and cleanest SNR."""
     snrs = parse_snrs(options.snr) if options.snr else store.snrs[:1] or [CLEAN]
     feature, mics = options.feature and feature_name(options.feature), options.mics
-    name = model_name(options.model, device)
+    name = model_name(options.model, device, store.settings.task)
     model = find_model(name)
     if feature and model.features and feature not in model.features:
         raise AsdlError(
@@ -136,6 +133,7 @@ class _Fit:
             settings,
             views,
             scaler,
+            store.catalog.events,
             custom_kinds(planes),
         )
         self.held_out = inference.clips_for(self.checkpoint, store, held_out, spec.snrs)
@@ -155,7 +153,7 @@ class _Fit:
             self.checkpoint.save(path)
         files.sweep(path.parent)
 
-    def outcomes(self, device: torch.device) -> list[scoring.Outcome]:
+    def outcomes(self, device: torch.device) -> list[Any]:
         network = self.checkpoint.network(device)
         return inference.outcomes(network, self.checkpoint, self.store, self.held_out)
 
@@ -212,7 +210,7 @@ def train(options: Options) -> tuple[Path, dict[str, Any]]:
 
 def _score(run: Run, final: _Fit, folds: list[_Fit], device: torch.device) -> dict[str, Any]:
     store, checkpoint, snrs = final.store, final.checkpoint, run.spec.snrs
-    score = partial(scoring.score, tolerance_deg=TOLERANCE_DEG, image=checkpoint.image)
+    score = checkpoint.task.score
     scores: dict[str, Any] = {}
     if folds:
         found = [fold.outcomes(device) for fold in folds]
@@ -229,7 +227,7 @@ def _score(run: Run, final: _Fit, folds: list[_Fit], device: torch.device) -> di
 
 
 def _write_results(
-    run: Run, checkpoint: Checkpoint, shown: list[scoring.Outcome], scores: dict[str, Any]
+    run: Run, checkpoint: Checkpoint, shown: list[Any], scores: dict[str, Any]
 ) -> None:
     if history := checkpoint.history:
         table = csv_text([history[0], *(row.values() for row in history)])
@@ -237,6 +235,6 @@ def _write_results(
         save(loss_curve(history, run.spec.title), run.folder / runs.LOSS_PLOT)
     if shown:
         title = f"{'Test' if 'test' in scores else 'Validation'} recordings: {run.spec.title}"
-        save(positions(shown, TOLERANCE_DEG, title), run.folder / runs.POSITIONS_PLOT)
+        save(checkpoint.task.picture(shown, title), run.folder / runs.POSITIONS_PLOT)
     about = {"model": run.spec.model, "feature": run.spec.feature, "mics": run.spec.mics}
     runs.write_json(run.folder / runs.SCORES, about | scores)

@@ -8,8 +8,9 @@ import numpy as np
 from asdl.features.arrays import Floats
 from asdl.features.band import spectrum_end_hz
 from asdl.features.errors import AsdlError
-from asdl.features.settings import Settings
+from asdl.features.settings import SELD, Settings
 from asdl.pipeline.audio import Audio, inspect_audio
+from asdl.pipeline.labels import events
 from asdl.pipeline.labels.talker_files import read_labels
 from asdl.pipeline.manifest import Manifest, Recording, beside, read_manifest
 
@@ -27,7 +28,12 @@ class Corpus:
         if recording.labels is None:
             return None
         frames = self.settings.label_frames(self.audio[recording.id].samples)
-        return read_labels(beside(self.path, recording.labels), self.manifest, frames)
+        path, kinds = beside(self.path, recording.labels), self.manifest.events
+        if self.manifest.task == SELD:
+            return events.stacked(
+                events.read_events(path, kinds.classes, "polar", frames), frames, kinds
+            )
+        return read_labels(path, self.manifest, frames)
 
     def measured_band(self) -> tuple[float, float]:
         """From 0 to the lowest point at which the spectrum of a recording ends."""

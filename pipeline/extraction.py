@@ -88,9 +88,9 @@ class _Extraction:
             samples = self.corpus.audio[name].samples
             entries[name] = Entry(name, samples, recording.split, recording.group_name, digest)
             if labels is not None and (kept := kept + labels.nbytes) < _KEPT_LABEL_BYTES:
-                self.labels[name] = records.label_files(self.root, name, labels)
-        subsets = manifest.array.named_subsets
-        return Catalog(self.recipe, entries, subsets, manifest.views, manifest.band is None)
+                self.labels[name] = records.label_files(self.root, self.recipe, name, labels)
+        subsets, measured = manifest.array.named_subsets, manifest.band is None
+        return Catalog(self.recipe, entries, subsets, manifest.views, measured, manifest.events)
 
     def plan(self) -> Plan:
         """For the whole corpus. Audio that has not been surveyed yet counts as new."""
@@ -171,7 +171,7 @@ class _Extraction:
                 if name in self.labels:
                     writer.write(self.labels[name])
                 elif (labels := self.corpus.labels(recording)) is not None:
-                    writer.write(records.label_files(root, name, labels))
+                    writer.write(records.label_files(root, recipe, name, labels))
                 else:
                     writer.remove(records.recording_folder(root, name) / "labels")
         alike = defaultdict(list)

@@ -20,7 +20,7 @@ from pydantic import (
 from asdl.features.errors import AsdlError
 from asdl.features.geometry import MAX_APERTURE_M, MAX_MICS, checked_positions
 from asdl.features.planes import Subset
-from asdl.features.settings import DIAGONAL_LOADING, SPEED_OF_SOUND, Settings, Unplaced
+from asdl.features.settings import DIAGONAL_LOADING, FOA, SELD, SPEED_OF_SOUND, Settings, Unplaced
 from asdl.pipeline import files
 from asdl.pipeline.selection import CLEAN, parse_snrs
 from asdl.pipeline.text import plain_number
@@ -28,6 +28,7 @@ from asdl.pipeline.yamlfile import Lowered, Number, OneOrMore, Section, read_yam
 
 MAX_RECORDINGS, MAX_VIEWS = 200_000, 256
 MAX_OVERLAP = 16
+_ARRAY_FORMS = ({"mics"}, {"channels", "aperture"}, {"format"})
 
 
 def _fraction(value: Any) -> Fraction:
@@ -59,8 +60,9 @@ Split = Literal["train", "val", "test"]
 
 
 class Array(Section):
-    """Give `mics`; or, where the coordinates are not known, `channels` and `aperture`."""
+    """Give `mics`; or `channels` and `aperture` if their places are unknown; or `format`."""
 
+    format: Annotated[Literal["foa"], Lowered] | None = None
     mics: list[Annotated[list[Number], AfterValidator(_three)]] | None = None
     channels: int | None = Field(default=None, ge=1, le=MAX_MICS)
     aperture: Annotated[Number, Field(gt=0, le=MAX_APERTURE_M)] | None = None
@@ -68,8 +70,8 @@ class Array(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.model_fields_set - {"subsets"} not in ({"mics"}, {"channels", "aperture"}):
-            raise ValueError("give mics, with one [x, y, z] a channel; or channels and aperture")
+        if self.model_fields_set - {"subsets"} not in _ARRAY_FORMS:
+            raise ValueError("give mics, one [x, y, z] a channel; channels and aperture; or format")
         if self.mics is not None:
             checked_positions(self.mics)
         for name, channels in self.subsets.items():
@@ -88,7 +90,11 @@ class Array(Section):
 
     @property
     def count(self) -> int:
-        return self.channels or len(self.mics or ())
+        return FOA.channels if self.format else self.channels or len(self.mics or ())
+
+    @property
+    def layout(self) -> list[list[float]] | Unplaced:
+        return FOA if self.format else self.mics or Unplaced(self.count, self.aperture or 0)
 
     @property
     def named_subsets(self) -> dict[str, Subset]:
@@ -145,6 +151,7 @@ class Rig(Section):
     band: tuple[Number, Number] | None = None
     array: Array
     views: Views = Views()
+    events: Events = Events()
     recordings: list[Recording] = Field(default_factory=list)
 
     @field_validator("snr")
@@ -152,16 +159,27 @@ class Rig(Section):
     def _snr_names(cls, snrs: list[str]) -> list[str]:
         return parse_snrs(",".join(snrs))
 
+    @model_validator(mode="after")
+    def _suits_task(self) -> Self:
+        if self.task == SELD and not (
+            self.fps == 10 and self.field_of_view == 360 and self.views == Views()
+        ):
+            raise ValueError("task seld takes fps: 10 and field_of_view: 360, and no views")
+        if self.task != SELD and self.events != Events():
+            raise ValueError("events is for `task: seld`. Add that, or remove events.")
+        return self
+
     def settings(self, sample_rate: int, band: tuple[float, float] | None = None) -> Settings:
         """The feature settings for audio at this rate. The manifest's own band comes first."""
         return Settings.derive(
             sample_rate=sample_rate,
-            mics=self.array.mics or Unplaced(self.array.count, self.array.aperture or 0),
+            mics=self.array.layout,
             fps=self.fps,
             field_of_view=self.field_of_view,
             speed_of_sound=self.speed_of_sound,
             band=self.band or band,
             diagonal_loading=self.diagonal_loading,
+            task=self.task,
         )
 
 

@@ -50,7 +50,7 @@ class Wanted:
     ) -> Self:
         mics, snrs = mics or str(len(settings.mics)), selection.parse_snrs(snr)
         subsets = [selection.find_subset(n, named, settings) for n in selection.parse_mics(mics)]
-        planes = distinct_planes(selection.parse_features(features), subsets, settings)
+        planes = distinct_planes(selection.parse_features(features, settings), subsets, settings)
         return cls(planes, snrs, selection.extract_command(features, mics, ",".join(snrs)))
 
 

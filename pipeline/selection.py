@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from asdl.features.errors import AsdlError
 from asdl.features.planes import Subset
-from asdl.features.registry import PAPERS, feature_name
+from asdl.features.registry import feature_name, usual_features
 from asdl.features.settings import Settings
 from asdl.pipeline.text import plain_number
 
@@ -18,8 +18,9 @@ def _items(text: str) -> list[str]:
     return [item.strip() for item in text.split(",") if item.strip()] or [""]
 
 
-def parse_features(text: str) -> list[str]:
-    groups = [PAPERS if item.lower() == "all" else [feature_name(item)] for item in _items(text)]
+def parse_features(text: str, settings: Settings) -> list[str]:
+    usual = usual_features(settings)
+    groups = [usual if item.lower() == "all" else [feature_name(item)] for item in _items(text)]
     return list(dict.fromkeys(name for group in groups for name in group))
 
 

@@ -82,7 +82,7 @@ class Table:
     def whole_numbers(self, column: str) -> Ints:
         values, cells = self.numbers(column), self.columns[column]
         good = (values == np.round(values)) & (np.abs(values) < 2**53)
-        if not "".join(cells).isdigit():
+        if cells and not "".join(cells).isdigit():
             good &= [not _THOUSANDS.fullmatch(cell) for cell in cells]
         self.require(good, column, "Give a whole number, with no thousands separator.")
         return values.astype(np.int64)

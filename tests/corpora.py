@@ -17,6 +17,7 @@ from asdl.cli.main import main
 ASDL = str(Path(sys.executable).with_name("asdl"))
 Reference = namedtuple("Reference", "words store files")
 RATE = 16000
+NINE = ["logmel", "magphase", "gcc-ref", "gcc", "salsa-ipd", "salsa-lite", "bf3", "bf7", "bf15"]
 MICS = [[0, -0.225, 0], [0, -0.05, 0.1], [0, 0.1, 0], [0, 0.225, 0]]
 
 

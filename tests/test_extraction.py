@@ -11,10 +11,10 @@ import twins
 import xarray
 import yaml
 import zarr
-from corpora import MICS, RATE, edit, extract, make_corpus, refused, tree
+from corpora import MICS, NINE, RATE, edit, extract, make_corpus, refused, tree
 from scipy.signal import resample_poly
 
-from asdl.features import FEATURES, AsdlError, compute
+from asdl.features import AsdlError, compute
 from asdl.pipeline import open_store
 from asdl.pipeline.survey import noise_of
 
@@ -43,7 +43,7 @@ def alone(audio, feature, channels=(0, 1, 2, 3)):
     )
 
 
-@pytest.mark.parametrize("feature", FEATURES)
+@pytest.mark.parametrize("feature", NINE)
 @pytest.mark.parametrize(
     ("mics", "channels"), [(2, [0, 1]), (3, [2, 0, 3]), ("wide", [3, 0]), (4, range(4))]
 )

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 import soundfile as sf
 import twins
+from corpora import NINE
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.signal import resample, resample_poly
 
-from asdl.features import FEATURES, AsdlError, beams, compute
+from asdl.features import AsdlError, beams, compute
 from asdl.features.band import spectrum_end_hz
 from asdl.features.settings import Settings
 
@@ -54,7 +55,7 @@ def test_beams_are_distortionless():
         np.testing.assert_allclose(response, 1, atol=1e-5)
 
 
-@pytest.mark.parametrize("name", FEATURES)
+@pytest.mark.parametrize("name", NINE)
 @pytest.mark.parametrize(
     ("rate", "fps", "view", "width", "n_fft"),
     [(48000, 30, 55, 64, 512), (16000, 25, 55, 64, 512), (44100, 29.97, 360, 128, 1024)],

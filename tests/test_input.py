@@ -139,7 +139,9 @@ def test_the_example_manifest_fits_in_15_gb():
     manifest = read_manifest(ROOT / "data_manifest.yaml")
     settings = manifest.settings(48000)
     subsets = [find_subset(n, manifest.array.named_subsets, settings) for n in range(2, 17)]
-    form = ShardForm(len(distinct_planes(parse_features("all"), subsets, settings)), 64, "float16")
+    form = ShardForm(
+        len(distinct_planes(parse_features("all", settings), subsets, settings)), 64, "float16"
+    )
     per_second = form.file_bytes(BLOCK_FRAMES) / 8
     assert per_second < 30e6
     assert per_second * 12 * len(manifest.recordings) * len(manifest.snr) < 15e9

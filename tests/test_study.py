@@ -18,6 +18,7 @@ from asdl.models.study.plans import grids_of, read_plan
 from asdl.pipeline import open_store
 from asdl.pipeline.labels.talker import with_offsets
 from asdl.pipeline.manifest import Views
+from asdl.pipeline.simulation.studio import STUDIO
 
 ODD = "=<b>_50%"
 PLAN = f"""
@@ -108,7 +109,7 @@ def test_the_commands_that_it_prints_supply_what_is_lacking(manifest, store, tmp
 
 
 def test_the_papers_plan():
-    table3, figure2, table4 = grids_of(read_plan("paper", 16, None), 16)
+    table3, figure2, table4 = grids_of(read_plan("paper", 16, None), STUDIO.settings(48000))
     assert [len(list(grid)) for grid in (table3, figure2, table4)] == [9, 60, 4]
     assert table4.mics == ["16", "4"] and len(table4.snrs) == len(table4.test_snrs) == 6
 

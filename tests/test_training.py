@@ -101,7 +101,7 @@ def test_clips_are_normalised_by_their_own_recordings_alone(cached):
 
 def test_worker_processes_load_the_same_batches(cached):
     clips = Clips(open_store(cached), ["r0"], feature="gcc-ref")
-    batches = clips.shuffled(2, np.random.default_rng(0), shift=True)
+    batches = clips.shuffled(2, np.random.default_rng(0), augment=True)
     here, there = (list(load(clips, batches, torch.device("cpu"), n)) for n in (0, 2))
     assert sum(len(x) for x, _ in here) == len(clips) == 5
     torch.testing.assert_close(here, there, equal_nan=True, atol=0, rtol=0)

@@ -15,13 +15,16 @@ LOOKS = {
 }
 
 
-def stft(audio, rate, fps, n_fft):
+def stft(audio, rate, fps, n_fft, each=16, length=None):
+    length = length or n_fft
     fps = Fraction(str(fps))
-    frames = 16 * math.ceil(audio.shape[1] * fps / rate)
-    centres = [math.floor(k * rate / (16 * fps) + Fraction(1, 2)) for k in range(frames)]
-    padded = np.pad(audio.astype(float), ((0, 0), (n_fft // 2, n_fft // 2)), "reflect")
-    padded = np.pad(padded, ((0, 0), (0, rate)))
-    window = 0.5 - 0.5 * np.cos(2 * np.pi * np.arange(n_fft) / n_fft)
+    frames = each * math.ceil(audio.shape[1] * fps / rate)
+    centres = [math.floor(k * rate / (each * fps) + Fraction(1, 2)) for k in range(frames)]
+    padded = np.pad(audio.astype(float), ((0, 0), (length // 2, length // 2)), "reflect")
+    padded = np.pad(padded, ((0, 0), ((n_fft - length) // 2, rate)))
+    window = np.pad(
+        0.5 - 0.5 * np.cos(2 * np.pi * np.arange(length) / length), (n_fft - length) // 2
+    )
     return np.fft.rfft(padded[:, np.add.outer(centres, np.arange(n_fft))] * window)
 
 
@@ -40,8 +43,8 @@ def beam_weights(mics, frequencies, azimuth):
     return np.array(rows)
 
 
-def feature(name, audio, rate, mics, fps=30, width=64, n_fft=512, band=(0, np.inf)):
-    x = stft(audio, rate, fps, n_fft)
+def feature(name, audio, rate, mics, fps=30, width=64, n_fft=512, band=(0, np.inf), **framing):
+    x = stft(audio, rate, fps, n_fft, **framing)
     frequencies = np.fft.rfftfreq(n_fft, 1 / rate)
     bank = librosa.filters.mel(sr=rate, n_fft=n_fft, n_mels=width, fmin=40, dtype=float)
     bins = np.arange(width) * max(1, 6000 * n_fft // (width * rate))
@@ -51,6 +54,13 @@ def feature(name, audio, rate, mics, fps=30, width=64, n_fft=512, band=(0, np.in
 
     if name == "logmel":
         return logmel(x)
+    if name == "foa-iv":
+        energy = np.abs(x[0]) ** 2 + (np.abs(x[1:]) ** 2).mean(axis=0) + 1e-10
+        return np.concatenate([logmel(x), (x[0].conj() * x[1:]).real / energy @ bank.T])
+    if name.startswith("mic-"):
+        own = {"mic-gcc": "gcc", "mic-salsa": "salsa-lite"}[name]
+        spatial = feature(own, audio, rate, mics, fps, width, n_fft, band, **framing)[1:]
+        return np.concatenate([logmel(x), spatial])
     if name == "magphase":
         return np.concatenate([db(np.abs(x[..., bins]) ** 2), np.angle(x[..., bins])])
     if name.startswith("gcc"):

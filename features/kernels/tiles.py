@@ -27,7 +27,7 @@ def write_tile(values: Floats, plane: Floats, tile: int) -> None:
 
 
 @inline
-def log_mel(powers: Floats, edges: Ints, slopes: Floats, values: Floats) -> None:
+def mel_bands(powers: Floats, edges: Ints, slopes: Floats, values: Floats) -> None:
     """Values (band, lane) from powers (bin, lane), given `mel.banded`'s tables.
 
     A bin lies on the falling side of one triangle and the rising side of the next, so one pass
@@ -43,5 +43,10 @@ def log_mel(powers: Floats, edges: Ints, slopes: Floats, values: Floats) -> None
         if edge:
             store(values, (edge - 1) * LANES, falling)
         risen = rising
+
+
+@inline
+def log_mel(powers: Floats, edges: Ints, slopes: Floats, values: Floats) -> None:
+    mel_bands(powers, edges, slopes, values)
     for band in range(len(edges) - 2):
         store(values, band * LANES, decibels(load(values, band * LANES)))

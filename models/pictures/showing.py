@@ -13,7 +13,7 @@ from asdl.features.arrays import Floats
 from asdl.features.errors import AsdlError
 from asdl.features.planes import Subset
 from asdl.features.registry import planes_of
-from asdl.features.settings import Settings
+from asdl.features.settings import SELD, Settings
 from asdl.models import inference
 from asdl.models.checkpoint import Checkpoint
 from asdl.models.network import Shape
@@ -23,7 +23,7 @@ from asdl.models.runs import Run
 from asdl.models.srp import SRP, Srp
 from asdl.models.training import best_held
 from asdl.pipeline.corpus import open_corpus
-from asdl.pipeline.labels import talker
+from asdl.pipeline.labels import events, talker
 from asdl.pipeline.progress import say
 from asdl.pipeline.selection import find_subset, snr_name
 from asdl.pipeline.store.reader import Store, open_store
@@ -60,11 +60,10 @@ class _Scene:
     def store(self) -> Store:
         if self.options.manifest:
             raise AsdlError("A manifest shows only array and beams. Give --store for the others.")
-        store = open_store(self.options.store or (self.run.store if self.run else "feats.zarr"))
+        path = self.options.store
+        store = self.run.open_store() if self.run and not path else open_store(path or "feats.zarr")
         if self.checkpoint:
-            self.checkpoint.check_suits(
-                store.settings, store.catalog.subsets, store.catalog.views, store.root
-            )
+            self.checkpoint.check_store(store)
         return store
 
     @cached_property
@@ -117,7 +116,7 @@ class _Scene:
             self.name, feature=checkpoint.feature, mics=checkpoint.mics, snr=self.snr
         )
         pieces = inference.from_stack(checkpoint.network(find_device("cpu")), checkpoint, stack)
-        return np.concatenate(list(pieces))[self.frames]
+        return np.concatenate(list(pieces))
 
     def features(self) -> Figure:
         feature, mics = self.options.feature, self.options.mics
@@ -132,6 +131,7 @@ class _Scene:
         )
 
     def map(self) -> Figure:
+        self.store.require_speaker("The map")
         store, view_deg = self.store, self.store.settings.field_of_view_deg
         feature, mics = best_held(store, self.snr, None, self.options.mics, SRP.features)
         views = store.views(entry.id for entry in store.recordings if entry.split == "train")
@@ -141,6 +141,7 @@ class _Scene:
         if labels is not None:
             marks = {"Label": talker.azimuths_deg(labels[self.frames], views, view_deg)}
         if self.checkpoint and (found := self.predicted()) is not None:
+            found = found[self.frames]
             azimuth = geometry.azimuth_of(
                 found[:, 0, 0], view_deg, self.checkpoint.views.axes_deg[0]
             )
@@ -148,6 +149,16 @@ class _Scene:
             marks[name] = np.where(found[:, 0, 1] >= 0.5, azimuth, np.nan)
         title = f"{self.name}: microphones {mics}, SNR {self.snr}"
         return recording.srp_map(power, srp.steering.azimuths_deg, marks, self.span, title)
+
+    def tracks(self) -> Figure:
+        if self.store.settings.task != SELD:
+            raise AsdlError(f"{self.store.root} is for one talker, and has no tracks. Show map.")
+        labels, classes = self.store.labels(self.name), self.store.catalog.events.classes
+        reference, predicted = (
+            np.empty((0, 6)) if tracks is None else events.unstacked(tracks, classes)
+            for tracks in (labels, self.predicted())
+        )
+        return recording.tracks(reference, predicted, self.span, f"{self.name}, SNR {self.snr}")
 
     def array(self) -> Figure:
         return rig.array(*self.layout)
@@ -166,8 +177,11 @@ def show(options: Options) -> None:
     scene, out = _Scene(options), options.out
     names = list(options.pictures)
     if not names:
-        names = ["array", "beams"] if options.manifest else ["features", "map", "array", "beams"]
-        scene.layout  # noqa: B018  # a missing store is one error, not four
+        settings, _ = scene.layout
+        heard = (
+            [] if options.manifest else ["features", "tracks" if settings.task == SELD else "map"]
+        )
+        names = heard + ["array", "beams"] * (not (heard and settings.ambisonic))
     if out.suffix and len(names) > 1:
         raise AsdlError(f"{out} can hold one picture. Name one of {', '.join(names)}, or a folder.")
     for name in names:

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from asdl.features.errors import AsdlError
+from asdl.features.settings import Settings
 from asdl.pipeline.manifest import Name
 from asdl.pipeline.selection import CLEAN, parse_features, parse_mics, parse_snrs
 from asdl.pipeline.yamlfile import Number, OneOrMore, Section, read_yaml
@@ -88,7 +89,7 @@ class Grid:
         return (Condition(f, m, self.snrs) for f, m in product(self.features, self.mics))
 
 
-def grids_of(plan: Plan, channels: int) -> list[Grid]:
+def grids_of(plan: Plan, settings: Settings) -> list[Grid]:
     grids = []
     for number, own in enumerate(plan.experiments or [plan], 1):
         given: dict[str, Any] = vars(plan) | own.model_dump(exclude_unset=True)
@@ -96,8 +97,8 @@ def grids_of(plan: Plan, channels: int) -> list[Grid]:
         grids.append(
             Grid(
                 own.name or f"Experiment {number}",
-                parse_features(",".join(given["features"])),
-                parse_mics(",".join(given["mics"] or [str(channels)])),
+                parse_features(",".join(given["features"]), settings),
+                parse_mics(",".join(given["mics"] or [str(len(settings.mics))])),
                 tuple(snrs),
                 parse_snrs(",".join(given["test_snr"] or snrs)),
             )

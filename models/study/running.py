@@ -48,6 +48,7 @@ class Options:
 class Study:
     def __init__(self, options: Options) -> None:
         self.options, self.store = options, open_store(options.store)
+        self.store.require_speaker("A study")
         self.device, channels = find_device(options.device), len(self.store.settings.mics)
         plan = read_plan(options.plan, channels, options.mics)
         self.model = self._settle_model(options.model or plan.model)
@@ -57,7 +58,7 @@ class Study:
         self.rates = (plan.rates or (usual if options.tune else [])) if model.epochs else []
         self.tests: dict[Condition, list[str]] = {}
         try:
-            self.grids = grids_of(plan, channels)
+            self.grids = grids_of(plan, self.store.settings)
         except AsdlError as error:
             raise AsdlError(f"{options.plan}: {error}") from None
         for grid in self.grids:

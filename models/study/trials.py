@@ -67,7 +67,7 @@ class Trial:
             checkpoint = run.trained()
             for snr in (snr for snr in test_snrs if not self._result_path(snr).exists()):
                 outcomes = test_outcomes(run, checkpoint, self.store, snr, device)
-                scores = scoring.score(outcomes, scoring.TOLERANCE_DEG, checkpoint.image)
+                scores = checkpoint.task.score(outcomes)
                 counts: dict[str, Any] = {}
                 for outcome in outcomes:
                     found = outcome.counts(scoring.TOLERANCE_DEG)

@@ -113,16 +113,13 @@ def places_of(ears: Ears) -> Places:
     reach_m = float(np.linalg.norm(positions, axis=1).max())
     nearest = 1 / max(0.4, 2 * reach_m)
     nearness = np.linspace(0.02, nearest, min(2 + int(nearest * reach_m**2 * ears.top_hz / 60), 8))
-    up, near = (grid.ravel() for grid in np.meshgrid(np.radians(elevations), nearness))
-    units = geometry.direction(azimuths)[:, None] * np.cos(up)[:, None] + np.outer(
-        np.sin(up), [0, 0, 1]
-    )
-    points = units / near[:, None]
+    up, near = (grid.ravel() for grid in np.meshgrid(elevations, nearness))
+    points = geometry.direction(azimuths[:, None], up) / near[:, None]
     paths = np.stack(
         [np.linalg.norm(points - mic, axis=-1) - 1 / near for mic in ears.positions], -1
     )
     arrivals = (paths / speed * ears.lag_rate).astype(np.float32)
-    return Places(azimuths, np.abs(up) <= np.radians(_LEVEL_DEG) + 1e-9, arrivals)
+    return Places(azimuths, np.abs(up) <= _LEVEL_DEG + 1e-9, arrivals)
 
 
 @lru_cache(maxsize=4)

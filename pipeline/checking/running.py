@@ -9,7 +9,7 @@ import scipy.fft
 from scipy import ndimage
 
 from asdl.features.arrays import Doubles
-from asdl.features.settings import Settings
+from asdl.features.settings import SPEAKER, Settings
 from asdl.features.stft import Read
 from asdl.pipeline.audio import Audio
 from asdl.pipeline.checking import directions, labelling
@@ -35,9 +35,13 @@ class _Report:
     compared: bool = False  # whether its channels were held against the geometry
 
 
+def _has_directions(settings: Settings) -> bool:
+    return settings.task == SPEAKER and settings.is_placed and len(settings.mics) > 1
+
+
 def _labels(corpus: Corpus, recording: Recording, views: Views) -> tuple[Doubles, Doubles]:
     """Each frame's activity and azimuth."""
-    labels = corpus.labels(recording) if corpus.manifest.task == "speaker" else None
+    labels = corpus.labels(recording) if corpus.settings.task == SPEAKER else None
     if labels is None:
         unknown = np.full(corpus.settings.label_frames(corpus.audio[recording.id].samples), np.nan)
         return unknown, unknown
@@ -109,7 +113,7 @@ class _Task:
             if (start := int(frame / fps * audio.sample_rate)) + SEGMENT_S * audio.sample_rate
             <= audio.samples
         ]
-        if not settings.is_placed or len(segments) < directions.LEAST_SEGMENTS:
+        if not _has_directions(settings) or len(segments) < directions.LEAST_SEGMENTS:
             return _Report(findings)
         with audio.open() as read:
             while len(usable) > 1:
@@ -177,7 +181,7 @@ def check(path: Path, workers: Workers, *, with_band: bool = True) -> dict[str, 
         fault["recordings"] += [recording.id for recording in concerned]
         fault["files"] += [_file(recording, finding) for recording in concerned]
     band = None
-    if with_band and settings.is_placed and len(settings.mics) > 1 and manifest.task == "speaker":
+    if with_band and _has_directions(settings):
         picks = _spread(len(recordings), _EXCERPTS)
         band = propose_band([_excerpt(corpus, recordings[n], views) for n in picks], settings)
     return {
@@ -206,7 +210,8 @@ def describe(report: dict[str, Any]) -> str:
     if skipped := report["not_compared"]:
         lines.append(
             f"Directions were not checked in {counted(len(skipped), 'recording')}, such as "
-            f"{skipped[0]!r}. That needs coordinates, two good channels and a second of sound."
+            f"{skipped[0]!r}. That needs one talker, coordinates, two good channels and a "
+            "second of sound."
         )
     if report["band"]:
         lines.append(f"Advice: {report['band']['text']}")

@@ -8,90 +8,53 @@ from numpy.random import Generator
 
 from asdl.features import geometry
 from asdl.features.arrays import Doubles
-from asdl.features.errors import AsdlError
-from asdl.pipeline.manifest import Recording, Rig, write_manifest
-from asdl.pipeline.progress import say
+from asdl.pipeline.manifest import Rig
 from asdl.pipeline.simulation import output, voices
 from asdl.pipeline.simulation.room import PATH_STEP_S, Room
-from asdl.pipeline.store.nodes import digest
-from asdl.pipeline.text import counted, duration_text
-from asdl.pipeline.workers import Shift, Workers
+from asdl.pipeline.simulation.scenario import Renderer, Scenario
+from asdl.pipeline.simulation.studio import STUDIO
+from asdl.pipeline.workers import Shift
 
 _FASTEST_DEG_PER_S = 8.0  # half a metre a second at 3.5 m
 _ANCHOR_SPACING_DEG = 12
+USUAL = Scenario(STUDIO)
 
 
-@dataclass(frozen=True)
-class Scenario:
-    rig: Rig
-    speech: Path | None = None
-    train: int = 14
-    val: int = 2
-    test: int = 4
-    seconds: float = 12.0
-    sample_rate: int = 48000
-    rt60: float = 0.3
-    distance: tuple[float, float] = (3.0, 4.0)
-    seed: int = 0
-
-    @property
-    def limit_deg(self) -> float:
-        """Talkers stay within this azimuth, where every camera sees them."""
-        if self.rig.field_of_view == 360:
-            return 180.0
-        widest = max(map(abs, self.rig.views.offsets or [0]))
-        return max(0.98 * self.rig.field_of_view / 2 - widest, self.rig.field_of_view / 8)
+def _limit_deg(rig: Rig) -> float:
+    """Talkers stay within this azimuth, where every camera sees them."""
+    if rig.field_of_view == 360:
+        return 180.0
+    widest = max(map(abs, rig.views.axes_deg))
+    return max(0.98 * rig.field_of_view / 2 - widest, rig.field_of_view / 8)
 
 
-def simulate(scenario: Scenario, out: Path, workers: Workers) -> None:
-    """Write audio, labels and a manifest. The same scenario gives the same corpus."""
-    rig, (near, far) = scenario.rig, scenario.distance
-    settings = rig.settings(scenario.sample_rate)
-    extent = float(np.hypot(*settings.positions[:, :2].T).max())
-    if not extent + 0.1 <= near <= far:
-        raise AsdlError(
-            f"--distance is {near:g} {far:g}, and the array reaches out {extent:.2f} m. "
-            "Give the nearer distance first, and keep it at least 0.1 m outside the array."
-        )
-    heading = f"# Simulated by `asdl simulate` (scenario {digest(repr(scenario))}).\n"
-    if output.is_made(out, heading):
-        say(f"{out} already holds this simulation.")
-        return
+def renderers(scenario: Scenario) -> dict[str, Renderer]:
+    rig, (near, far), rate = scenario.rig, scenario.distance, scenario.sample_rate
     cast = voices.cast(scenario.speech, np.random.default_rng(scenario.seed))
-    room = Room.around(
-        settings.positions, far, scenario.rt60, scenario.sample_rate, rig.speed_of_sound
-    )
-    limit = scenario.limit_deg
+    room = Room.around(rig.settings(rate).positions, far, scenario.rt60, rate, rig.speed_of_sound)
+    limit = _limit_deg(rig)
     count = min(12, int(np.ceil(2 * limit / _ANCHOR_SPACING_DEG)))
     places = geometry.direction(limit * ((2 * np.arange(count) + 1) / count - 1)) * (near + far) / 2
     lates = [room.late_responses(place + np.array([0, 0, 0.2])) for place in places]
-    recordings = [
-        Recording(id=name, audio=[f"audio/{name}.wav"], labels=f"labels/{name}.csv", split=split)
-        for split in ("train", "val", "test")
-        for name in (f"{split}{n + 1:02d}" for n in range(getattr(scenario, split)))
-    ]
-    with output.building(out) as folder:
-        takes = [_Take(scenario, r, cast[r.split], room, places, lates, folder) for r in recordings]
-        workers.run("Simulating", takes)
-        write_manifest(folder / output.MANIFEST, rig, recordings, heading)
-    total = duration_text(len(takes) * scenario.seconds)
-    say(f"Simulated {counted(len(takes), 'recording')} ({total}): {out / output.MANIFEST}")
+    return {
+        name: _Conversation(scenario, name, cast[split], room, places, lates)
+        for split in cast
+        for name in scenario.names(split)
+    }
 
 
 @dataclass(frozen=True)
-class _Take:
+class _Conversation:
     scenario: Scenario
-    recording: Recording
+    name: str
     cast: list[voices.Voice]
     room: Room
     places: Doubles
     lates: list[Doubles]
-    folder: Path
-    weight: int = 1
 
-    def __call__(self, shift: Shift) -> None:
+    def __call__(self, audio_path: Path, shift: Shift) -> str:
         scenario, rate, fps = self.scenario, self.room.rate, float(self.scenario.rig.fps)
-        rng = np.random.default_rng([scenario.seed, *self.recording.id.encode()])
+        rng = scenario.random(self.name)
         audio = np.zeros((len(self.room.mics), round(scenario.seconds * rate)), np.float32)
         azimuths = np.full(int(audio.shape[1] * fps / rate), np.nan)
         pair = rng.choice(len(self.cast), 2, replace=len(self.cast) < 2)
@@ -110,9 +73,8 @@ class _Take:
             azimuths[frame : frame + len(active)][active] = np.degrees(np.arctan2(y, x))[active]
             frame += len(active) + int(np.ceil(rng.uniform(0.25, 0.8) * fps))
             turn ^= rng.random() < 0.8
-        output.write_audio(self.folder / self.recording.audio[0], audio, rate, rng)
-        labels = _label_text(azimuths, scenario.rig)
-        (self.folder / str(self.recording.labels)).write_text(labels)
+        output.write_audio(audio_path, audio, rate, rng)
+        return _label_text(azimuths, scenario.rig)
 
     def _walk(self, rng: Generator) -> Doubles:
         """Positions (step, xyz): a wandering drift, turned back at the edges of the stage."""
@@ -122,7 +84,7 @@ class _Take:
             cycles = rng.uniform(0.02, 0.12, (2, 1)) * time + rng.random((2, 1))
             return np.asarray(np.sin(2 * np.pi * cycles).mean(axis=0))
 
-        limit, (near, far) = self.scenario.limit_deg, self.scenario.distance
+        limit, (near, far) = _limit_deg(self.scenario.rig), self.scenario.distance
         azimuth = (
             rng.uniform(-limit, limit) + np.cumsum(wander()) * _FASTEST_DEG_PER_S * PATH_STEP_S
         )

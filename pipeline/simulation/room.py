@@ -5,7 +5,7 @@ reflections, some 40,000 of them, come from pyroomacoustics at the nearest of a 
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyroomacoustics as pra
@@ -16,6 +16,12 @@ from asdl.features.arrays import Doubles
 PATH_STEP_S = 0.005  # a path gives the source's position this often
 _OVERSAMPLING = 4  # makes linear interpolation of a moving delay nearly flat up to Nyquist
 _ARRAY_HEIGHT_M = 1.4
+
+
+def _encoded(places: Doubles) -> Doubles:
+    """The gains of W, Y, Z and X for sources at places (n, xyz)."""
+    x, y, z = places.T / np.linalg.norm(places, axis=1)
+    return np.array([np.ones(len(x)), y, z, x])
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,7 @@ class Room:
     speed: float
     absorption: float
     order: int
+    ambisonic: bool = False  # then the one microphone gives W, Y, Z and X
 
     @classmethod
     def around(cls, mics: Doubles, reach_m: float, rt60_s: float, rate: int, speed: float) -> Self:
@@ -46,8 +53,16 @@ class Room:
             nepers *= pra.experimental.measure_rt60(response, 16000, decay_db=30) / rt60_s
         return cls(size, origin, mics, rate, speed, float(1 - np.exp(-nepers)), order)
 
-    def responses(self, source: Doubles, lowest_order: int = 0) -> Doubles:
-        """pyroomacoustics' impulse responses (mic, sample), without its filter's delay."""
+    @property
+    def channels(self) -> int:
+        return 4 if self.ambisonic else len(self.mics)
+
+    def within(self, places: Doubles) -> Doubles:
+        """The places (n, xyz), each brought nearer if it would be past the floor or ceiling."""
+        room_m = np.where(places[:, 2] > 0, self.size_m[2] - self.origin_m[2], self.origin_m[2])
+        return np.asarray(places / np.maximum(np.abs(places[:, 2]) / (room_m - 0.1), 1)[:, None])
+
+    def _mirrored(self, source: Doubles, lowest_order: int) -> Any:
         walls = pra.Material(self.absorption)
         room = pra.ShoeBox(self.size_m, fs=self.rate, materials=walls, max_order=self.order)
         room.set_sound_speed(self.speed)
@@ -55,13 +70,28 @@ class Room:
         room.add_microphone_array((self.origin_m + self.mics).T)
         room.image_source_model()
         room.sources[0].damping[:, room.sources[0].orders < lowest_order] = 0
+        return room
+
+    def responses(self, source: Doubles, lowest_order: int = 0) -> Doubles:
+        """pyroomacoustics' impulse responses (mic, sample), without its filter's delay."""
+        room = self._mirrored(source, lowest_order)
         room.compute_rir()
         length = max(len(rir[0]) for rir in room.rir)
         padded = np.array([np.pad(rir[0], (0, length - len(rir[0]))) for rir in room.rir])
         return padded[:, pra.constants.get("frac_delay_length") // 2 :]
 
     def late_responses(self, source: Doubles) -> Doubles:
-        return self.responses(source, lowest_order=2)
+        if not self.ambisonic:
+            return self.responses(source, lowest_order=2)
+        [found] = self._mirrored(source, 2).sources
+        places = found.images.T - self.origin_m
+        distance = np.linalg.norm(places, axis=1)
+        at = np.rint(distance * self.rate / self.speed).astype(int)
+        late = [np.bincount(at, gain * found.damping[0] / distance) for gain in _encoded(places)]
+        # Reflections of one sign pile up at 0 Hz.
+        return np.asarray(
+            signal.sosfilt(signal.butter(2, 60, "high", fs=self.rate, output="sos"), late)
+        )
 
     def images(self, path: Doubles) -> list[tuple[Doubles, float]]:
         """The path and its mirror in each wall, with their gains."""
@@ -83,9 +113,15 @@ class Room:
         )
         steps = np.arange(len(path)) * PATH_STEP_S * self.rate
         for image, gain in self.images(path):
-            for mic, out in zip(self.mics, wet, strict=True):
+            for channel, mic in enumerate(self.mics):
                 distance = np.interp(now, steps, np.linalg.norm(image - mic, axis=1))
                 sent = (now - distance * (self.rate / self.speed)) * _OVERSAMPLING + 1
                 whole = sent.clip(0, len(fine) - 1, out=sent).astype(np.int64)
-                out[: len(now)] += (fine[whole] + slope[whole] * (sent - whole)) * gain / distance
+                heard = (fine[whole] + slope[whole] * (sent - whole)) * gain / distance
+                if self.ambisonic:
+                    wet[:, : len(now)] += [
+                        heard * np.interp(now, steps, g) for g in _encoded(image)
+                    ]
+                else:
+                    wet[channel, : len(now)] += heard
         return np.asarray(wet)

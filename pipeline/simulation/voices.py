@@ -34,7 +34,7 @@ class SyntheticVoice:
         while sum(map(len, parts)) < seconds * rate:
             if rng.random() < 0.5:
                 hiss = rng.standard_normal(int(rate * rng.uniform(0.04, 0.1)))
-                hiss = _resonate(hiss, rng.uniform(2500, 7000), 3000, rate)
+                hiss = resonate(hiss, rng.uniform(2500, 7000), 3000, rate)
                 parts.append(_shaped(hiss) * rng.uniform(0.2, 0.6))
             count = int(rate * rng.uniform(0.1, 0.28))
             pitch = self.pitch_hz * np.linspace(
@@ -44,14 +44,14 @@ class SyntheticVoice:
             source += 0.005 * rng.standard_normal(count)
             formants = ((300, 850, 1.0), (900, 2300, 0.5), (2400, 3200, 0.25), (3400, 4500, 0.12))
             vowel = sum(
-                a * _resonate(source, rng.uniform(lo, hi), 150, rate) for lo, hi, a in formants
+                a * resonate(source, rng.uniform(lo, hi), 150, rate) for lo, hi, a in formants
             )
             parts.append(_shaped(np.asarray(vowel)) * rng.uniform(0.5, 1.3))
             parts.append(np.zeros(int(rate * rng.uniform(0, 0.05))))
         return np.concatenate(parts)[: int(seconds * rate)]
 
 
-def _resonate(source: Doubles, centre_hz: float, width_hz: float, rate: int) -> Doubles:
+def resonate(source: Doubles, centre_hz: float, width_hz: float, rate: int) -> Doubles:
     centre_hz, width_hz = min(centre_hz, 0.45 * rate), min(width_hz, 0.2 * rate)
     return np.asarray(
         signal.lfilter(*signal.iirpeak(centre_hz, centre_hz / width_hz, rate), source)

@@ -16,7 +16,8 @@ from asdl.features.errors import AsdlError
 from asdl.features.kernels.halves import unpack
 from asdl.features.planes import Plane, Subset
 from asdl.features.registry import feature_names, find_feature, find_kind, planes_of
-from asdl.pipeline.labels.talker import FIELDS, with_offsets
+from asdl.features.settings import SPEAKER
+from asdl.pipeline.labels.talker import with_offsets
 from asdl.pipeline.manifest import Views
 from asdl.pipeline.selection import CLEAN, extract_command, find_subset, ordered_snrs, snr_name
 from asdl.pipeline.store import nodes, records, shards
@@ -100,6 +101,10 @@ class Store:
     def planes(self, feature: str, mics: int | str | None = None) -> list[Plane]:
         """The channels of a feature set, in order."""
         return planes_of(feature, self.subset(mics), self.settings)
+
+    def require_speaker(self, purpose: str) -> None:
+        if self.settings.task != SPEAKER:
+            raise AsdlError(f"{purpose} is for one talker, and {self.root} has task seld.")
 
     def _common(self, snr: str) -> set[Plane]:
         cells = {tuple(by_snr.get(snr, ())) for by_snr in self._declared.values()}
@@ -190,7 +195,7 @@ class Store:
         return self._digests[recording]
 
     def labels(self, recording: str) -> Floats | None:
-        """The array that `asdl.pipeline.labels.talker` describes; None if there are none."""
+        """The array that `labels.talker` or `labels.events` describes; None if there are none."""
         return stored_labels(self.root, self.recipe, self.entry(recording))
 
     def views(self, recordings: Iterable[str]) -> Views:
@@ -223,8 +228,10 @@ def stored_labels(root: Path, recipe: Recipe, entry: Entry) -> Floats | None:
     if nodes.digest(content) != entry.labels:
         raise nodes.damaged(path, "is out of date")
     frames = recipe.settings.label_frames(entry.samples)
-    labels = np.frombuffer(content, np.float32).reshape(frames, -1, len(FIELDS))
-    for part, expected in records.label_files(root, entry.id, labels).items():
+    labels = np.frombuffer(content, np.float32).reshape(
+        frames, -1, len(records.label_form(recipe)[1])
+    )
+    for part, expected in records.label_files(root, recipe, entry.id, labels).items():
         nodes.check_file(part, expected)
     return labels.copy()
 

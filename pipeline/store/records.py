@@ -1,7 +1,7 @@
 """What a store says about itself: its recipe, its recordings and the planes asked of it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,9 +10,9 @@ from typing import Any, Self
 from asdl.features.arrays import Floats
 from asdl.features.errors import AsdlError, DamagedError
 from asdl.features.planes import Plane, Subset
-from asdl.features.settings import Settings
-from asdl.pipeline.labels.talker import FIELDS
-from asdl.pipeline.manifest import Views
+from asdl.features.settings import SELD, Settings
+from asdl.pipeline.labels import events, talker
+from asdl.pipeline.manifest import Events, Views
 from asdl.pipeline.store import nodes
 
 FORMAT = 1
@@ -51,9 +51,9 @@ def differences(old: dict[str, Any], new: dict[str, Any]) -> str:
     return "; ".join(
         f"{name} differ"
         if len(str(old.get(name))) > 40
-        else f"{name} was {old.get(name)}, now {value}"
-        for name, value in new.items()
-        if old.get(name) != value
+        else f"{name} was {old.get(name)}, now {new.get(name)}"
+        for name in new | old
+        if old.get(name) != new.get(name)
     )
 
 
@@ -107,6 +107,7 @@ class Catalog:
     subsets: dict[str, Subset]
     views: Views
     band_measured: bool
+    events: Events
 
     def files(self, root: Path) -> nodes.Files:
         record = {
@@ -116,6 +117,8 @@ class Catalog:
             "views": self.views.model_dump(),
             "recordings": [vars(entry) for entry in self.entries.values()],
         }
+        if self.recipe.settings.task == SELD:
+            record["events"] = self.events.model_dump()
         return nodes.group(root / "catalog", record)
 
     @classmethod
@@ -127,6 +130,7 @@ class Catalog:
             {name: tuple(mic - 1 for mic in mics) for name, mics in record["subsets"].items()},
             Views.model_validate(record["views"]),
             record["band_measured"],
+            Events.model_validate(record.get("events", {})),
         )
 
 
@@ -149,9 +153,14 @@ class Source:
         return cls(**nodes.read_record(recording_folder(root, name)))
 
 
-def label_files(root: Path, name: str, labels: Floats) -> nodes.Files:
-    folder = recording_folder(root, name) / "labels"
-    return nodes.small_array(folder, labels, ("frame", "view", "field"), {"fields": FIELDS})
+def label_form(recipe: Recipe) -> tuple[str, Sequence[str]]:
+    """What a row of a frame's labels is, and its fields."""
+    return ("track", events.FIELDS) if recipe.settings.task == SELD else ("view", talker.FIELDS)
+
+
+def label_files(root: Path, recipe: Recipe, name: str, labels: Floats) -> nodes.Files:
+    folder, (row, fields) = recording_folder(root, name) / "labels", label_form(recipe)
+    return nodes.small_array(folder, labels, ("frame", row, "field"), {"fields": fields})
 
 
 @dataclass(frozen=True)

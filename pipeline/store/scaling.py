@@ -10,7 +10,7 @@ from asdl.features.arrays import Doubles, Floats
 from asdl.features.planes import Scaling
 
 # In dB for spectra; in correlation, cycles, radians or metres for the rest.
-_LEAST_DEVIATION = {Scaling.PER_BIN: 1.0, Scaling.WHOLE: 1e-3}
+_LEAST_DEVIATION = {Scaling.PER_BIN: 1.0, Scaling.WHOLE: 1e-3, Scaling.VECTOR: 1e-3}
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,9 @@ class Scaler:
 
     mean: Floats
     gain: Floats
+
+    def __call__(self, features: Floats) -> Floats:
+        return (features - self.mean[:, None]) * self.gain[:, None]
 
     @classmethod
     def identity(cls, channels: int, width: int) -> Self:
@@ -32,6 +35,8 @@ def fit_scaler(moments: Doubles, scalings: Sequence[Scaling]) -> Scaler:
         first, second = moments[channel]
         if scaling is Scaling.WHOLE:
             first, second = first.mean(), second.mean()
+        elif scaling is Scaling.VECTOR:
+            first, second = 0.0, moments[[other is scaling for other in scalings], 1].mean()
         mean[channel] = first
         deviation[channel] = np.sqrt(np.maximum(second - first**2, _LEAST_DEVIATION[scaling] ** 2))
     return Scaler(mean, 1 / deviation)

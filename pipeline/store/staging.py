@@ -68,7 +68,7 @@ def stage(
         bank = Bank(out, recipe, stack.runs[0][0].source, snr, listed)
         labels = store.labels(name)
         writer.write(bank.source.files(out) | bank.files())
-        writer.write({} if labels is None else records.label_files(out, name, labels))
+        writer.write({} if labels is None else records.label_files(out, recipe, name, labels))
         copies += [_Copy(stack, bank, block) for block in bank.missing_blocks()]
     workers.run("Copying", copies)
     return sum(copy.weight for copy in copies)

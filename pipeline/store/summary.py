@@ -30,6 +30,7 @@ def summarise(store: Store) -> dict[str, Any]:
         "files": len(sizes),
         "recipe": store.recipe.to_plain(),
         "views": store.catalog.views.model_dump(),
+        "task": store.settings.task,
         "splits": splits,
         "holds": {snr: store.holdings(snr) for snr in store.snrs},
         "unfinished": unfinished,
@@ -51,8 +52,8 @@ def _ranges(names: list[str]) -> str:
 def describe(summary: dict[str, Any]) -> str:
     recipe, unfinished = summary["recipe"], summary["unfinished"]
     lines = [
-        f"{summary['path']}: format {summary['format']}, {size_text(summary['bytes'])} in "
-        f"{summary['files']:,} files and folders",
+        f"{summary['path']}: format {summary['format']}, task {summary['task']}, "
+        f"{size_text(summary['bytes'])} in {summary['files']:,} files and folders",
         f"{counted(len(recipe['mics']), 'microphone')} at {recipe['sample_rate']} Hz, "
         f"{recipe['fps']} fps, {recipe['field_of_view_deg']:g}° in "
         f"{counted(summary['views']['count'], 'view')}",

@@ -1,0 +1,85 @@
+"""Quarter turns and reflections of the sound field that can be done exactly on cached planes.
+
+Ambisonics has all 16. A microphone array has those that map it onto itself.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from asdl.features import intensity
+from asdl.features.arrays import Doubles, Floats
+from asdl.features.planes import Plane
+from asdl.features.settings import Settings
+
+_SAME_PLACE_M = 1e-3
+_QUARTER = np.array([[0.0, -1, 0], [1, 0, 0], [0, 0, 1]])
+MATRICES = [
+    np.linalg.matrix_power(_QUARTER, turns) * np.array([1, y, z])
+    for z, y, turns in product((1, -1), (1, -1), range(4))
+]
+
+
+@dataclass(frozen=True)
+class Symmetry:
+    """Each new plane is `mixing` applied to the old ones; then some are reversed or wrapped."""
+
+    matrix: Doubles  # takes a source's direction to its new one
+    mixing: Floats
+    reversed_lags: list[int]
+    periods: dict[int, Floats]  # of phase differences, by bin
+
+    def __call__(self, features: Floats) -> Floats:
+        """From (channel, time, bin), neither normalised nor pooled."""
+        new = np.einsum("ck,ktb->ctb", self.mixing, features)
+        new[self.reversed_lags] = np.roll(new[self.reversed_lags, :, ::-1], 1, axis=2)
+        for channel, period in self.periods.items():
+            new[channel] -= period * np.rint(new[channel] / period)
+        return np.asarray(new)
+
+
+def _heard_by(settings: Settings, matrix: Doubles) -> dict[int, tuple[int, float]]:
+    """For each channel, the one whose signal it takes over, and with what sign."""
+    if settings.ambisonic:
+        old = np.abs(matrix).argmax(axis=1)
+        xyz = intensity.XYZ
+        return {0: (0, 1.0)} | {xyz[a]: (xyz[b], matrix[a, b]) for a, b in enumerate(old)}
+    apart = np.linalg.norm((settings.positions @ matrix)[:, None] - settings.positions, axis=2)
+    return {m: (int(row.argmin()), 1.0) for m, row in enumerate(apart) if row.min() < _SAME_PLACE_M}
+
+
+def _symmetry(settings: Settings, planes: Sequence[Plane], matrix: Doubles) -> Symmetry:
+    """Raises LookupError if a new plane cannot be had from the old ones."""
+    taken, row = _heard_by(settings, matrix), {plane: n for n, plane in enumerate(planes)}
+    mixing, reversed_lags, periods = np.zeros((len(planes),) * 2, np.float32), [], {}
+    wavelengths_m = settings.speed_of_sound / settings.frequencies_hz[settings.linear_bins].clip(1)
+    for n, plane in enumerate(planes):
+        mics, signs = zip(*(taken[mic] for mic in plane.mics), strict=True)
+        if plane.kind in ("logmel", "power"):
+            mixing[n, row[Plane(plane.kind, mics)]] = 1
+        elif plane.kind == "intensity":
+            mixing[n, row[intensity.component(mics[1])]] = signs[1]
+        elif plane.kind == "gcc":
+            flipped = Plane("gcc", mics) not in row
+            mixing[n, row[Plane("gcc", mics[::-1] if flipped else mics)]] = signs[0] * signs[1]
+            reversed_lags += [n] * flipped
+        elif plane.kind in ("ipd", "nipd") and not settings.ambisonic:
+            for mic, sign in zip(mics, (-1, 1), strict=True):
+                if mic != plane.mics[0]:
+                    mixing[n, row[Plane(plane.kind, (plane.mics[0], mic))]] = sign
+            periods[n] = np.asarray(wavelengths_m if plane.kind == "nipd" else 1, np.float32)
+        else:
+            raise KeyError(plane)
+    return Symmetry(matrix, mixing, reversed_lags, periods)
+
+
+def symmetries(settings: Settings, planes: Sequence[Plane]) -> list[Symmetry]:
+    """The first changes nothing."""
+    found = [Symmetry(MATRICES[0], np.eye(len(planes), dtype=np.float32), [], {})]
+    for matrix in MATRICES[1:] if settings.ambisonic or settings.is_placed else ():
+        with suppress(LookupError):
+            found.append(_symmetry(settings, planes, matrix))
+    return found

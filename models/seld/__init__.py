@@ -1,0 +1,1 @@
+"""Sound event localisation and detection: networks, scores and files. See docs/seld.md."""

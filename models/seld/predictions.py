@@ -1,0 +1,89 @@
+"""A folder of DCASE predictions, with a file for each recording: write one, or score one."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+
+from asdl.features.arrays import Floats
+from asdl.features.errors import AsdlError
+from asdl.features.settings import SELD
+from asdl.models.seld import scoring
+from asdl.pipeline import files
+from asdl.pipeline.labels import events
+from asdl.pipeline.manifest import Events, beside, read_manifest
+
+
+def file_name(recording: str) -> str:
+    """Any id gives a name within the folder, and not a hidden one."""
+    name = "".join(c if c.isalnum() else quote(c, safe=" ()+,=@") for c in recording)
+    return f"%2E{name[1:]}.csv" if name.startswith(".") else f"{name}.csv"
+
+
+def write_predictions(
+    folder: Path, outputs: Mapping[str, Iterable[Floats]], classes: int, *, overwrite: bool
+) -> None:
+    """From each recording's stretches of stacked tracks, as they come."""
+    for name in outputs:
+        files.check_free(folder / file_name(name), overwrite=overwrite)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, pieces in outputs.items():
+        with files.replacing(folder / file_name(name)) as file:
+            done = 0
+            for piece in pieces:
+                listed = events.unstacked(piece, classes) + np.array([done, 0, 0, 0, 0, 0])
+                file.write(events.prediction_text(listed).encode())
+                done += len(piece)
+
+
+def _by_name(folder: Path) -> dict[str, Path]:
+    if not folder.is_dir():
+        raise AsdlError(f"{folder} is not a folder. Give one with a CSV file for each recording.")
+    found: dict[str, Path] = {}
+    for path in sorted(folder.rglob("[!.]*.[cC][sS][vV]")):
+        if (other := found.setdefault(f"{path.stem}.csv", path)) != path:
+            raise AsdlError(f"{other} and {path} have one name. Keep one.")
+    return found
+
+
+def score_folder(
+    folder: Path,
+    truth: Path,
+    classes: int | None = None,
+    prediction_form: str | None = None,
+    truth_form: str | None = None,
+) -> dict[str, Any]:
+    """`truth` is a folder of references, or a manifest, whose test recordings are scored."""
+    predictions = _by_name(folder)
+    if truth.is_file():
+        manifest = read_manifest(truth)
+        if manifest.task != SELD:
+            raise AsdlError(f"{truth} is for one talker. Give a manifest with `task: seld`.")
+        tests = [r for r in manifest.recordings if r.split == "test" and r.labels]
+        references = {file_name(r.id): beside(truth, str(r.labels)) for r in tests}
+        known, classes = (
+            {file_name(r.id) for r in manifest.recordings},
+            classes or manifest.events.classes,
+        )
+    else:
+        references = _by_name(truth)
+        known, classes = set(references), classes or Events().classes
+    if not references:
+        raise AsdlError(f"{truth} has no test labels. Give a folder of them, or a manifest.")
+    for name in sorted(references.keys() - predictions.keys()):
+        raise AsdlError(
+            f"{folder} has no {name}, for {references[name]}. Add it, empty if nothing was found; "
+            "or give a manifest as --truth, to score its test recordings alone."
+        )
+    for name in sorted(predictions.keys() - known):
+        raise AsdlError(f"{predictions[name]} has no labels in {truth}. Move it away.")
+    outcomes = []
+    for name, path in references.items():
+        reference = events.read_events(path, classes, truth_form or "polar")
+        if not len(reference):
+            raise AsdlError(f"{path} is empty, so nothing would be scored. Move it away.")
+        predicted = events.read_events(predictions[name], classes, prediction_form or "cartesian")
+        outcomes.append(scoring.Outcome(reference, predicted))
+    return scoring.score(outcomes, classes)

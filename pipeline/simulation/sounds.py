@@ -1,0 +1,98 @@
+"""Thirteen synthetic classes of sound, after STARSS's. Each event draws its own pitch and tempo."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.random import Generator
+from scipy import signal
+
+from asdl.features.arrays import Doubles
+from asdl.pipeline.simulation.voices import SyntheticVoice, resonate
+
+
+class _Synth:
+    def __init__(self, seconds: float, rate: int, rng: Generator) -> None:
+        self.time, self.rate, self.rng = np.arange(round(seconds * rate)) / rate, rate, rng
+        self.any = rng.uniform
+
+    def voice(self, low_hz: float, high_hz: float) -> Doubles:
+        speaker = SyntheticVoice(self.any(low_hz, high_hz))
+        return speaker.phrase(self.time[-1] + 0.1, self.rate, self.rng)[: len(self.time)]
+
+    def noise(self, low_hz: float, high_hz: float) -> Doubles:
+        """In a band whose edges vary by a fifth."""
+        high_hz = min(high_hz * self.any(0.8, 1.2), 0.48 * self.rate)
+        band = (min(low_hz * self.any(0.8, 1.2), high_hz / 2), high_hz)
+        sos = signal.butter(2, band, "band", fs=self.rate, output="sos")
+        sound = signal.sosfilt(sos, self.rng.standard_normal(len(self.time)))
+        return np.asarray(sound / sound.std())
+
+    def tone(self, pitch_hz: Doubles | float, partials: Sequence[float], slope: float) -> Doubles:
+        phase = 2 * np.pi * np.cumsum(pitch_hz * np.ones_like(self.time)) / self.rate
+        heard = [n for n in partials if n == 1 or n * np.max(pitch_hz) < 0.48 * self.rate]
+        return np.asarray(sum(np.sin((n * phase).astype(np.float32)) / n**slope for n in heard))
+
+    def strokes(self, per_s: float, decay_s: float) -> Doubles:
+        """An envelope that jumps, and then dies away, about that often."""
+        beats = self.time * per_s + 0.1 * np.sin(self.any(2, 5) * self.time)
+        return np.asarray(np.exp(-(beats % 1) / per_s / decay_s))
+
+    def notes(self, lowest_hz: float, per_s: float) -> Doubles:
+        steps = (self.time * per_s).astype(int)
+        return np.asarray(lowest_hz * 2 ** (self.rng.integers(0, 12, steps[-1] + 1)[steps] / 12))
+
+
+def _telephone(s: _Synth) -> Doubles:
+    return s.tone(
+        s.any(900, 1500) * (1 + 0.25 * (s.time * s.any(14, 22) % 1 < 0.5)), (1, 3, 5), 1.5
+    )
+
+
+def _laughter(s: _Synth) -> Doubles:
+    bursts = s.strokes(s.any(4.5, 6), 0.07)
+    voiced = s.tone(s.any(280, 420) * (0.85 + 0.2 * bursts), range(1, 12), 0.7)
+    return resonate(voiced + 0.4 * s.noise(500, 4000), s.any(800, 1200), 900, s.rate) * bursts
+
+
+def _door(s: _Synth) -> Doubles:
+    creak = s.any(450, 800) * (1 + 0.3 * np.sin(s.any(2, 5) * s.time + s.any(0, 6)))
+    return s.tone(creak * (1 + 0.03 * s.noise(20, 90)), range(1, 10), 0.3)
+
+
+def _music(s: _Synth) -> Doubles:
+    tempo = s.any(1.5, 2.5)
+    root = s.notes(s.any(70, 110), tempo)
+    chord = sum(s.tone(root * step, range(1, 7), 1) for step in (1, 2, 2.52, 3))
+    return chord + 0.8 * s.noise(6000, 11000) * s.strokes(2 * tempo, 0.04)
+
+
+def _knock(s: _Synth) -> Doubles:
+    wood = s.tone(s.any(250, 450), (1, 1.6, 2.3), 1) + 0.5 * s.noise(300, 1200)
+    return wood * s.strokes(s.any(5, 7.5), 0.02)
+
+
+CLASSES: dict[str, Callable[[_Synth], Doubles]] = {
+    "female speech": lambda s: s.voice(180, 250),
+    "male speech": lambda s: s.voice(85, 135),
+    "clapping": lambda s: s.noise(900, 4500) * s.strokes(s.any(4, 7), 0.012),
+    "telephone": _telephone,
+    "laughter": _laughter,
+    "domestic sounds": lambda s: s.noise(150, 2500) + 0.5 * s.tone(s.any(200, 500), (1, 2, 8), 0.5),
+    "footsteps": lambda s: (
+        (s.noise(70, 300) + 0.1 * s.noise(1000, 6000)) * s.strokes(s.any(2.5, 4), 0.05)
+    ),
+    "door": _door,
+    "music": _music,
+    "musical instrument": lambda s: s.tone(s.notes(s.any(260, 440), s.any(3, 5)), range(1, 9), 1.3),
+    "water tap": lambda s: s.noise(2500, 9000) * (1 + 0.3 * s.noise(8, 40)),
+    "bell": lambda s: (
+        s.tone(s.any(1200, 2400), (1, 2.76, 4.1), 0.5) * s.strokes(s.any(0.8, 1.5), 0.5)
+    ),
+    "knock": _knock,
+}
+
+
+def dry_sound(kind: int, seconds: float, rate: int, rng: Generator) -> Doubles:
+    """At unit level."""
+    sound = list(CLASSES.values())[kind](_Synth(seconds, rate, rng))
+    return np.asarray(sound / sound.std() * signal.windows.tukey(len(sound), 0.01 / seconds))
