@@ -13,7 +13,7 @@ from asdl.features.planes import Plane, Scaling
 from asdl.features.registry import find_kind
 
 _MOST_PLANES = 32
-_CLASS_COLOURS = to_rgba_array([*(f"C{n}" for n in range(10)), "navy", "black", "deeppink"])
+_CLASS_COLOURS = to_rgba_array([*(f"C{n}" for n in range(10)), "navy", "lime", "deeppink"])
 Span = tuple[float, float]  # seconds
 
 
@@ -25,7 +25,7 @@ def planes(features: Floats, named: Sequence[Plane], span: Span, title: str) -> 
     panels = figure.subplots(rows, columns, sharex=True, squeeze=False).ravel()
     for axes, n in zip(panels, shown, strict=False):
         plane, values, width = named[n], features[n].T, features.shape[2]
-        low, high = np.percentile(values, [0.5, 99.9])
+        low, high = np.percentile(values, [0.5, 99.9] if plane.kind != "nipd" else [3, 97])
         signed = find_kind(plane.kind).scaling is not Scaling.PER_BIN
         if signed:
             low, high = -max(-low, high), max(-low, high)

@@ -14,6 +14,7 @@ from asdl.features import intensity
 from asdl.features.arrays import Floats
 from asdl.features.settings import SELD
 from asdl.models.network import Model, Network, Shape, convolution, half_precision
+from asdl.models.seld.field import Busiest, Field
 
 _STOP_BELOW = 0.5
 _JITTER = 0.07  # for each axis: about 5° in all
@@ -65,30 +66,29 @@ class Coloc(Network):
         self.frames_per_label = shape.settings.frames_per_label
         axes = [intensity.component(channel) for channel in intensity.XYZ]
         self.axes = [shape.planes.index(plane) for plane in axes if plane in shape.planes]
-        self.localizer = _Conditioned(6 if self.axes else shape.channels, shape, 3)
+        self.busiest = Busiest()
+        self.localizer = _Conditioned(10 if self.axes else shape.channels, shape, 3)
         self.classifier = _Conditioned(4 if self.axes else shape.channels, shape, self.classes + 1)
-
-    def _field(self, features: Tensor, directions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Each bin's vector, its length, and how nearly it points in one of the directions."""
-        vectors = features[:, self.axes]
-        length = vectors.square().sum(dim=1, keepdim=True).sqrt()
-        by_frame = (vectors / (length + 1e-3)).reshape(len(features), 3, directions.shape[1], -1)
-        cosine = (directions @ by_frame.transpose(1, 2)).amax(dim=2).clamp(min=0)
-        return vectors, length, cosine.reshape(length.shape).square().square().square()
 
     def locate(self, features: Tensor, found: Tensor) -> Tensor:
         """One more direction for each frame, or something near the origin."""
         if self.axes:
-            vectors, length, near = self._field(features, found)
-            features = torch.cat([features[:, :1], vectors * (1 - near), length, near], dim=1)
+            field = Field(features[:, self.axes], found.shape[1])
+            near = field.near(found)
+            hint = self.busiest(field, (field.length * (1 - near)).square().square())
+            steady = hint.mT.repeat_interleave(self.frames_per_label, dim=2)[..., None]
+            planes = [features[:, :1], field.vectors * (1 - near), field.length, near]
+            planes += [field.near(hint[:, :, None]) * field.length, steady.expand_as(field.vectors)]
+            features = torch.cat(planes, dim=1)
         direction: Tensor = self.localizer(features, found)
         return direction
 
     def classify(self, features: Tensor, direction: Tensor) -> Tensor:
         """Logits of each class, and then of there being nothing in that direction."""
         if self.axes:
-            (_, length, near), level = self._field(features, direction[:, :, None]), features[:, :1]
-            features = torch.cat([level, length, near * length, near * level], dim=1)
+            field, level = Field(features[:, self.axes], direction.shape[1]), features[:, :1]
+            near = field.near(direction[:, :, None])
+            features = torch.cat([level, field.length, near * field.length, near * level], dim=1)
         logits: Tensor = self.classifier(features, direction[:, :, None])
         return logits
 
@@ -168,7 +168,7 @@ def _tracked(found: Floats) -> tuple[Floats, NDArray[np.bool_]]:
     return tracks, present
 
 
-_COLOC = Model(build=Coloc, task=SELD, epochs=60, rate=2e-3, augment=True, weight_decay=0.05)
+_COLOC = Model(build=Coloc, task=SELD, epochs=40, rate=2e-3, augment=True, weight_decay=0.05)
 # All learn alike. They stop at the manifest's overlap limit, or after 2 or 3 events.
 COLOCS = {"coloc": _COLOC} | {
     f"max-ov{most}": replace(_COLOC, build=partial(Coloc, most=most)) for most in (2, 3)

@@ -110,16 +110,20 @@ def precision_against_recall(results: Results, grid: Grid) -> Figure:
     """For the largest subset and the cleanest test SNR, with all seeds pooled."""
     figure, axes = _canvas("Recall", "Precision")
     mics = max(grid.mics, key=lambda name: results.subsets.get(name, (0,))[0])
+    knees = []
     for cell in results.rivals(grid, mics, grid.test_snrs[0]):
         if cell.mean("f1") is not None:
             precision, recall = precision_recall(cell.counts.sum(axis=(0, 1)))
+            best = int((precision * recall / np.maximum(precision + recall, 1e-9)).argmax())
+            knees += [precision[best], recall[best]]
             style = _REFERENCE
             if cell.snrs:  # a marker at the best F1
-                best = int((precision * recall / np.maximum(precision + recall, 1e-9)).argmax())
                 style = _style(results, cell.feature) | {"markevery": [best + 1]}
             named: dict[str, Any] = style | {"label": f"{cell.label} (AP {cell.mean('ap'):.3f})"}
             axes.step([0, *recall], [precision[0], *precision], **named)
-    axes.set_xlim(0, 1.01)
+    low = max(0.0, 1 - 1.5 * (1 - min(knees, default=0)) - 0.02)  # close in on where they differ
+    limits = low, 1 + 0.03 * (1 - low)
+    axes.set(xlim=limits, ylim=limits)
     return _legend(figure, axes, f"{mics_text(mics)}, SNR {snr_text(grid.test_snrs[0])}")
 
 
