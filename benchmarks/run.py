@@ -15,6 +15,7 @@ import extracting
 import harness
 import learning
 import limits
+import predicting
 
 SECTIONS = {
     "computing": computing.run,
@@ -26,6 +27,7 @@ SECTIONS = {
     "start-up": extracting.start_up,
     "loader": learning.loader,
     "training": learning.training,
+    "predicting": predicting.run,
 }
 
 if __name__ == "__main__":

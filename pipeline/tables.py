@@ -18,7 +18,9 @@ MAX_MB, MAX_TITLE_ROWS = 500, 50
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _BLANKS = {"", "na", "n/a", "#n/a", "null", "none", "-"}
-_STARTS_ROW = re.compile(r"""[\s"']*[-+−]?[.,]?\d""")
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's error, such as #DIV/0!
+_NUMBER = r"""[\s"']*[-+−]?[.,]?\d"""
+_STARTS_ROW = re.compile(rf"(?!#[^A-Z])(?:[^\t;|,]*[\t;|,])?{_NUMBER}")  # in cell one or two
 _UNIT_NAMES = dict.fromkeys(("°", "degree", "degrees"), "deg") | {
     "radians": "rad",
     "sec": "s",
@@ -102,7 +104,8 @@ def _heading(cell: str) -> tuple[str, str]:
     text = cell.strip().lower()
     match = _WITH_UNIT.fullmatch(text[:100])
     unit = (match[2] or match[3]) if match else ""
-    return match[1] if match else text, _UNIT_NAMES.get(unit, unit)
+    name = re.sub(r"^(start|end)[ _]time$", r"\1", match[1] if match else text)
+    return name, _UNIT_NAMES.get(unit, unit)
 
 
 def _rows(path: Path, lines: list[str], separator: str) -> list[list[str]]:
@@ -125,7 +128,7 @@ def find_table(path: Path, headers: Collection[Collection[str]]) -> Table | None
     return None
 
 
-def bare_table(path: Path, *forms: Sequence[str], skip: str = "#") -> Table:
+def bare_table(path: Path, *forms: Sequence[str], skip: tuple[str, ...] = ()) -> Table:
     """A table that needs no header, in whichever form has as many columns. It may be empty."""
     lines = ["" if n.startswith(skip) else n for n in read_text(path, MAX_MB).splitlines()]
     if not any(line.strip(" ,;\t") for line in lines):
@@ -148,7 +151,7 @@ def table_by_position(path: Path, names: Sequence[str]) -> Table:
     for top, line in enumerate(lines[:MAX_TITLE_ROWS]):
         for separator in _SEPARATORS:
             cells = _rows(path, [line], separator)[0]
-            if len(cells) >= len(names) and _STARTS_ROW.match(cells[1]):
+            if len(cells) >= len(names) and re.match(_NUMBER, cells[1]):
                 return _table(path, lines, top, separator, list(names))
     raise AsdlError(f"{path} has no row of {','.join(names)}. Is it the right file?")
 
@@ -161,7 +164,7 @@ def _table(path: Path, lines: list[str], top: int, separator: str, names: list[s
             raise AsdlError(f"{path} has two columns called {name!r}. Keep one.")
     rows, numbers = [], []
     for number, row in enumerate(_rows(path, lines[top:], separator), top + 1):
-        if not "".join(row).strip() or row[0].startswith("#"):
+        if not "".join(row).strip() or _COMMENT.match(row[0]):
             continue
         if len(row) != len(names):
             if "".join(row[len(names) :]).strip():

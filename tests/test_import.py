@@ -91,6 +91,8 @@ def test_an_audacity_track(tmp_path):
         ("start,end,azimuth\n1,0.5,5", "end after it starts"),
         ("start (min),end (min),azimuth\n0,1,5", "in 'min'"),
         ("0.000000\t1.000000\tspeaker 2", "Name a label by its azimuth"),
+        ("start,end,azimuth\n#DIV/0!,1,5\n1,2,5", "start is '#DIV/0!'"),
+        ("about 0.1\t0.5\t5\n1.0\t2.0\t5", "start is 'about 0.1'"),
         ("0\t1\t20\n1\t1\t20", "no header"),
     ],
 )

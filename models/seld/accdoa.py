@@ -68,4 +68,4 @@ def adpit(vectors: Tensor, targets: Tensor) -> Tensor:
     return (errors.where(fitting, torch.inf).amin(dim=-1) * known).mean()
 
 
-MULTI_ACCDOA = Model(build=MultiAccdoa, task=SELD, epochs=40, rate=1e-3, augment=True)
+MULTI_ACCDOA = Model(build=MultiAccdoa, task=SELD, epochs=40, rate=3e-3, augment=True)

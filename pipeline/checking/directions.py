@@ -20,7 +20,7 @@ LEAST_SEGMENTS = 5
 _SMALL = 4  # channels
 _MOST_FAULTS = 4
 # A change must add this share to the agreement of the pairs that it touches,
-_LEAST_GAIN = {"inverted": 0.15, "delayed": 0.2, "swapped": 0.03}
+_LEAST_GAIN = {"inverted": 0.15, "delayed": 0.2, "swapped": 0.06}
 _LEAST_LABEL_GAIN, _LEAST_OFFSET_DEG = 0.12, 6
 _LEAST_T = 4.0  # by this many standard errors over the segments.
 _TIE = 0.97

@@ -58,7 +58,7 @@ class Ears:
         count = len(self.channels)
         if count <= 9:
             return np.array(list(combinations(range(count), 2)))
-        gaps = (1, 2, count // 4 + 1, count // 2)
+        gaps = (1, count // 2, 2, count // 4 + 1)[: 4 if count <= 32 else 2]
         return np.unique(
             np.sort([(m, (m + g) % count) for g in gaps for m in range(count)]), axis=0
         )

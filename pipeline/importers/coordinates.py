@@ -37,6 +37,8 @@ def read_coordinates(path: Path, units: str | None) -> Doubles:
 def _headerless(path: Path) -> Table:
     table = bare_table(path, ("x", "y", "z"))
     first = table.filled("x")
+    if not len(first):
+        raise AsdlError(f"{path} is empty. Give it a row of x,y,z for each channel.")
     if len(first) > 1 and (first == first[0] + np.arange(len(first))).all() and first[0] in (0, 1):
         raise AsdlError(f"{path} may begin with channel numbers. Add a header, such as x,y,z.")
     return table

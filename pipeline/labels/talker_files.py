@@ -103,7 +103,7 @@ def _fill_intervals(labels: Floats, table: Table, rows: Floats, view: Ints, fps:
 
 def _audacity(path: Path) -> Table:
     try:
-        table = bare_table(path, ("start", "end", "azimuth"), skip="\\")  # \ is a spectral range
+        table = bare_table(path, ("start", "end", "azimuth"), skip=("\\",))  # \ is a spectral range
     except AsdlError:
         table = None
     # Without a header, `0,1,30` might be a frame or an interval; Audacity writes 0.000000.
