@@ -25,6 +25,9 @@ model_option = click.option(
     help="paper, small or srp. For seld: coloc, max-ov2, max-ov3 or multi-accdoa.",
 )
 variant_option = click.option("--model", help="Use a CoLoC run's weights as max-ov2 or max-ov3.")
+tolerance_option = click.option(
+    "--tolerance", show_default="2", help="Of F1: in degrees, or in pixels as 89px."
+)
 task_option = click.option(
     "--task",
     type=click.Choice(["speaker", "seld"], case_sensitive=False),

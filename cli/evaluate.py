@@ -20,7 +20,7 @@ _FORMS = click.Choice(["polar", "cartesian"], case_sensitive=False)
 @click.option("--predictions", type=PATH, help="Score this file, or for seld this folder, instead.")
 @click.option("--truth", type=PATH, help="Its labels: a manifest, or a folder of the data set's.")
 @common.task_option
-@click.option("--tolerance", show_default="2", help="In degrees, or in pixels as 89px.")
+@common.tolerance_option
 @click.option("--classes", type=click.IntRange(1, 1000), show_default="13", help="Of seld.")
 @click.option("--prediction-form", type=_FORMS, show_default="cartesian", help="If of six columns.")
 @click.option("--truth-form", type=_FORMS, show_default="polar", help="If of six columns.")

@@ -59,7 +59,7 @@ def folder(
     from asdl.pipeline.importers.draft import Draft
     from asdl.pipeline.importers.folder import import_folder
 
-    if [geometry, line, circle].count(None) != 2:
+    if sum(map(bool, (geometry, line, circle))) != 1:
         raise click.UsageError("Describe the array with one of --geometry, --line and --circle.")
     if options["width"] and not options["field_of_view"]:
         raise click.UsageError("Labels in pixels need the camera's --field-of-view.")

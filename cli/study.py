@@ -4,7 +4,15 @@ from typing import Any
 
 import click
 
-from asdl.cli.common import PATH, Command, device_option, model_option, part_option, store_option
+from asdl.cli.common import (
+    PATH,
+    Command,
+    device_option,
+    model_option,
+    part_option,
+    store_option,
+    tolerance_option,
+)
 
 
 @click.command(cls=Command, resumes=True)
@@ -16,6 +24,7 @@ from asdl.cli.common import PATH, Command, device_option, model_option, part_opt
 @click.option("--epochs", type=click.IntRange(1), show_default="the model's")
 @click.option("--seeds", type=click.IntRange(1, 100), show_default="1", help="Runs a condition.")
 @click.option("--tune", is_flag=True, help="Choose each feature's rate from three, on val.")
+@tolerance_option
 @device_option
 @part_option
 @click.option("--dry-run", is_flag=True, help="Check the plan against the store; train nothing.")
@@ -27,7 +36,7 @@ def study(**options: Any) -> None:
     if results:
         statuses, report = results.statuses, options["out"] / outputs.REPORT
         counts = ", ".join(f"{statuses.count(word)} {word}" for word in dict.fromkeys(statuses))
-        click.echo(f"Results: {counts}. The report is {report}")
+        click.echo(f"Results, with any SRP-PHAT references: {counts}. The report is {report}")
         if "failed" in statuses:
             raise click.ClickException(
                 "Some runs failed; the report says why. The same command tries them again."

@@ -4,7 +4,15 @@ from typing import Any
 
 import click
 
-from asdl.cli.common import PATH, Command, device_option, model_option, part_option, store_option
+from asdl.cli.common import (
+    PATH,
+    Command,
+    device_option,
+    model_option,
+    part_option,
+    store_option,
+    tolerance_option,
+)
 
 
 @click.command(cls=Command, resumes=True)
@@ -24,6 +32,7 @@ from asdl.cli.common import PATH, Command, device_option, model_option, part_opt
 )
 @click.option("--folds", type=click.IntRange(0), default=0, help="First cross-validate by group.")
 @click.option("--seed", type=click.IntRange(0, 2**32), default=0)
+@tolerance_option
 @device_option
 @click.option(
     "--workers",

@@ -2,6 +2,8 @@
 
 import hashlib
 import inspect
+import re
+import sys
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -25,8 +27,8 @@ def plane_kind(
     The function gets the STFT of the plane's microphones, (microphone, frame, FFT bin), a few
     frames at a time. It returns (frame, settings.width), each frame from that frame alone.
 
-    The name has a digest of the function's source, so an edit never meets old planes in a store.
-    Raise `version` when something that the function calls changes.
+    The name has a digest of the function's source, defaults and enclosed values, so an edit never
+    meets old planes in a store. Raise `version` when a global that it uses or calls changes.
     """
 
     def prepare(planes: Sequence[Plane], settings: Settings) -> Fill:
@@ -48,7 +50,10 @@ def plane_kind(
 
         return fill
 
-    digest = hashlib.sha256(f"{version}:{inspect.getsource(function)}".encode()).hexdigest()
+    with np.printoptions(threshold=sys.maxsize, floatmode="unique"):
+        bound = repr([inspect.getclosurevars(function).nonlocals, inspect.signature(function)])
+    identity = version, inspect.getsource(function), re.sub(r" at 0x\w+", "", bound)
+    digest = hashlib.sha256(repr(identity).encode()).hexdigest()
     name = f"{function.__name__}-{digest[:8]}"
     CUSTOM_KINDS[name] = Kind(prepare, scaling)
     return name

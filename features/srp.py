@@ -39,11 +39,14 @@ class Steering:
         positions = settings.positions
         reach_m = max(float(np.linalg.norm(positions[[*first, *second]], axis=1).max()), 0.01)
         span_deg = min(settings.field_of_view_deg + 2 * _MARGIN_DEG, 360)
-        self._wraps = span_deg == 360
+        low_deg, high_deg = -span_deg / 2, span_deg / 2
+        if axis_deg := geometry.line_axis_deg(positions[np.union1d(first, second)]):
+            low_deg, high_deg = max(low_deg, axis_deg - 180), min(high_deg, axis_deg)  # its front
+        self._wraps = high_deg - low_deg == 360
         # Neighbouring azimuths differ by a sixth of a cycle at the top of the band, at most.
         step_deg = np.degrees(settings.speed_of_sound / settings.band_hz[1] / (12 * reach_m))
         count = min(int(span_deg / min(step_deg, 2)) + 3, _MOST_AZIMUTHS)
-        self.azimuths_deg = np.linspace(-span_deg / 2, span_deg / 2, count, not self._wraps)
+        self.azimuths_deg = np.linspace(low_deg, high_deg, count, not self._wraps)
         nearness = np.arange(1e-3, 1 / max(_NEAREST_M, 2 * reach_m), 0.02 / reach_m)
         if len(first) == 1:  # one pair cannot tell distance from direction
             nearness = nearness[:1]

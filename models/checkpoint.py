@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import torch
 
 from asdl.features.errors import AsdlError
@@ -71,12 +72,18 @@ class Checkpoint:
     def check_suits(self, task: Task, subsets: Mapping[str, Subset], source: Path) -> None:
         """Refuse a store or manifest of another array, or of other settings."""
         trained, given = (
-            one.settings.to_plain() | {"views": one.views.count, "classes": one.events.classes}
+            one.settings.to_plain()
+            | {"classes": one.events.classes}
+            | {"views": one.views.count, "image width": one.views.width}
             for one in (self.task, task)
         )
         if trained == given:
             trained["subset"] = [mic + 1 for mic in self.subset]
             given["subset"] = [mic + 1 for mic in find_subset(self.mics, subsets, task.settings)]
+            if task.views.offsets and not np.allclose(
+                task.views.offsets, self.views.axes_deg, atol=1
+            ):
+                trained["offsets"], given["offsets"] = self.views.axes_deg, task.views.offsets
         if trained != given:
             raise AsdlError(
                 f"The run was trained with other settings than {source} has: "

@@ -12,6 +12,7 @@ from asdl.features.errors import AsdlError
 from asdl.models.evaluation import labelled
 from asdl.models.loader import Clip, Clips
 from asdl.pipeline import files
+from asdl.pipeline.labels.tragictalkers import camera_name
 from asdl.pipeline.progress import progress, say
 from asdl.pipeline.store.reader import Store
 from asdl.pipeline.store.scaling import Scaler
@@ -42,7 +43,7 @@ def _write(file: Any, clips: Clips, examples: Examples, views: int) -> None:
                 features[len(names)] = x
                 wanted.append(y[:, view])
                 cameras.append(view)
-                names.append(f"{clip.recording}-cam{view + 1:02d}")
+                names.append(camera_name(clip.recording, view))
             advance(len(some))
     position, active = np.moveaxis(np.array(wanted), -1, 0)
     file["cams"] = np.eye(views, dtype=np.float32)[cameras, None]
@@ -84,6 +85,9 @@ def export(
         )
     for path in (*jobs, out / SCALER):
         files.check_free(path, overwrite=overwrite)
+    for path in {out / f"{split}.h5" for split in ("train", "val", "test")} - jobs.keys():
+        if path.exists():
+            raise AsdlError(f"{path} would no longer match {SCALER}. Export that split too.")
     files.check_room(out, size, "Free some, choose another --out, or export one --split.")
     say(f"To write in {out}: {size_text(size)}. This format repeats the features for each view.")
     out.mkdir(parents=True, exist_ok=True)

@@ -70,8 +70,7 @@ def from_audio(network: Network, checkpoint: Checkpoint, audio: Audio) -> Iterat
             begin = first * settings.frames_per_label
             stop = min(begin + out.shape[1] * pool, frames)
             new = engine.compute(samples, audio.samples, held_stop, stop)
-            new = new.reshape(len(new), -1, pool, settings.width).mean(axis=2)
-            held = np.concatenate([held, scaler(new)], axis=1)[:, -((stop - begin) // pool) :]
+            held = np.concatenate([held, scaler(new, pool)], axis=1)[:, -((stop - begin) // pool) :]
             out[:, : held.shape[1]], out[:, held.shape[1] :], held_stop = held, 0, stop
 
         yield from _predict(network, checkpoint, frames, read)

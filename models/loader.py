@@ -87,9 +87,10 @@ class Clips(Dataset[Batch]):
             known = self.targets[clip.recording][clip.first : clip.first + self.length]
             row[: len(known)] = known
             if clip.turn:
-                stack.read(first, out, None, self.time_pool)
-                heard = out[:, : len(known) * self.frames_per_label // self.time_pool]
-                heard[:] = self.scaler(self.turns[clip.turn](heard))
+                raw = np.empty((len(out), len(known) * self.frames_per_label, stack.width), "f4")
+                stack.read(first, raw)
+                heard = self.scaler(self.turns[clip.turn](raw), self.time_pool)
+                out[:, : heard.shape[1]], out[:, heard.shape[1] :] = heard, 0
                 row[..., :3] = row[..., :3] @ self.turns[clip.turn].matrix.T
             else:
                 stack.read(first, out, self.scaler, self.time_pool)

@@ -60,6 +60,7 @@ class Model:
     time_pool: int = 1  # frames that the loader averages as it decodes them
     augment: bool = False  # by shifts in time, and by any turns that the task has
     task: str = SPEAKER
+    family: str | None = None  # models of one family can use each other's weights
     weight_decay: float = 0.0
 
 

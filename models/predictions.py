@@ -14,8 +14,8 @@ from asdl.features.errors import AsdlError
 from asdl.features.settings import SPEAKER, Settings
 from asdl.models import scoring
 from asdl.pipeline import files
-from asdl.pipeline.importers import tragictalkers
-from asdl.pipeline.labels import talker
+from asdl.pipeline.audio import inspect_audio
+from asdl.pipeline.labels import talker, tragictalkers
 from asdl.pipeline.labels.talker_files import read_labels
 from asdl.pipeline.manifest import Recording, Rig, Views, beside, read_manifest
 from asdl.pipeline.tables import Table, csv_text, find_table
@@ -112,11 +112,16 @@ class _Truth:
         listed = [name for name, recording in self.recordings.items() if recording.split == split]
         return listed + list(self.found if split == "test" else ())
 
-    def labels(self, name: str, frames: int | None = None) -> Floats:
+    def labels(self, name: str, frames: int = 1) -> Floats:
         if name in self.found:
             return self.found[name]
         file = beside(self.path, str(self.recordings[name].labels))
-        return read_labels(file, self.rig, None, at_least=frames or 0)
+        audio = beside(self.path, self.recordings[name].audio[0])
+        if audio.is_file():  # intervals do not say where the recording ends
+            found = inspect_audio([audio])
+            length = self.rig.settings(found.sample_rate).label_frames(found.samples)
+            return read_labels(file, self.rig, length)
+        return read_labels(file, self.rig, None, at_least=frames)
 
 
 def score_file(path: Path, truth_path: Path, tolerance: str | None) -> dict[str, Any]:

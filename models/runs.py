@@ -14,7 +14,7 @@ from asdl.features.plugins import spelling
 from asdl.features.registry import custom_kinds
 from asdl.features.settings import SELD
 from asdl.models import checkpoint
-from asdl.models.seld.coloc import COLOCS
+from asdl.models.registry import find_model
 from asdl.pipeline import files
 from asdl.pipeline.store import nodes, records
 from asdl.pipeline.store.reader import Store, open_store
@@ -83,9 +83,7 @@ class Run:
 
     def claim(self, *, overwrite: bool) -> None:
         """Start this run's folder, or confirm that it already is this run's."""
-        held = [path for path in self.folder.glob("*") if not path.name.endswith(files.PARTIAL)]
-        if self.folder.is_file() or (held and not (self.folder / SETTINGS).exists()):
-            raise AsdlError(f"{self.folder} holds something that is not a run. Give another --out.")
+        held = files.is_ours(self.folder, SETTINGS, "run")
         if held and overwrite:
             shutil.rmtree(self.folder / FOLDS, ignore_errors=True)
             for name in (SCORES, CHECKPOINT, HISTORY, LOSS_PLOT, POSITIONS_PLOT):
@@ -119,7 +117,7 @@ class Run:
         if found is None or len(found.history) < self.spec.epochs:
             raise AsdlError(f"{self.folder} has not finished. Run its asdl-train command again.")
         if model and (name := spelling(model)) != found.model_name:
-            if not {name, found.model_name} <= COLOCS.keys():
+            if not found.model.family or find_model(name).family != found.model.family:
                 raise AsdlError(f"{self.folder} is a run of {found.model_name}. Leave out --model.")
             found.model_name = name
         return found

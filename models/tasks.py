@@ -1,6 +1,6 @@
-"""All that differs between locating one talker and locating several sounds with classes.
+"""Locating one talker, or several sounds with classes.
 
-The loader, the training loop, inference and the commands are the same for both, and ask this.
+The loader, the training loop and inference are the same for both, and ask this what differs.
 """
 
 from abc import ABC, abstractmethod
@@ -55,10 +55,14 @@ class Task(ABC):
         """One recording, ready to be scored."""
 
     @abstractmethod
+    def tolerance_deg(self, text: str | None) -> float:
+        """From what the user gave, if anything."""
+
+    @abstractmethod
     def score(self, outcomes: Sequence[Any], tolerance: str | None = None) -> dict[str, Any]: ...
 
     @abstractmethod
-    def picture(self, outcomes: Sequence[Any], title: str) -> Figure: ...
+    def picture(self, outcomes: Sequence[Any], title: str, tolerance: str | None) -> Figure: ...
 
     @abstractmethod
     def write(self, path: Path, outputs: Outputs, *, overwrite: bool) -> None: ...
@@ -80,11 +84,14 @@ class Speaker(Task):
     def outcome(self, group: str, predicted: Floats, labels: Floats) -> scoring.Outcome:
         return scoring.Outcome.of(group, predicted, self.targets(labels), self._image)
 
-    def score(self, outcomes: Sequence[Any], tolerance: str | None = None) -> dict[str, Any]:
-        return scoring.score(outcomes, self._image.tolerance_deg(tolerance), self._image)
+    def tolerance_deg(self, text: str | None) -> float:
+        return self._image.tolerance_deg(text)
 
-    def picture(self, outcomes: Sequence[Any], title: str) -> Figure:
-        return run.positions(outcomes, scoring.TOLERANCE_DEG, title)
+    def score(self, outcomes: Sequence[Any], tolerance: str | None = None) -> dict[str, Any]:
+        return scoring.score(outcomes, self.tolerance_deg(tolerance), self._image)
+
+    def picture(self, outcomes: Sequence[Any], title: str, tolerance: str | None) -> Figure:
+        return run.positions(outcomes, self.tolerance_deg(tolerance), title)
 
     def write(self, path: Path, outputs: Outputs, *, overwrite: bool) -> None:
         predictions.write_predictions(path, outputs, self.settings, self.views, overwrite=overwrite)
@@ -108,12 +115,16 @@ class Seld(Task):
             events.unstacked(labels, classes), events.unstacked(predicted, classes)
         )
 
+    def tolerance_deg(self, text: str | None) -> float:
+        if text:
+            raise AsdlError(f"--tolerance is {text}, but seld is scored at 20°. Leave it out.")
+        return seld_scoring.LIMIT_DEG
+
     def score(self, outcomes: Sequence[Any], tolerance: str | None = None) -> dict[str, Any]:
-        if tolerance:
-            raise AsdlError(f"--tolerance is {tolerance}, but seld is scored at 20°. Leave it out.")
+        self.tolerance_deg(tolerance)
         return seld_scoring.score(outcomes, self.events.classes)
 
-    def picture(self, outcomes: Sequence[Any], title: str) -> Figure:
+    def picture(self, outcomes: Sequence[Any], title: str, tolerance: str | None) -> Figure:
         return recording.tracks(outcomes[0].reference, outcomes[0].predicted, (0, 30), title)
 
     def write(self, path: Path, outputs: Outputs, *, overwrite: bool) -> None:

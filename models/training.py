@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +46,7 @@ class Options:
     rate: float | None = None
     folds: int = 0
     seed: int = 0
+    tolerance: str | None = None
     device: str | None = None
     workers: int | None = None
     out: Path | None = None
@@ -182,12 +184,16 @@ def train(options: Options) -> tuple[Path, dict[str, Any]]:
     ]
     inference.clips_for(final.checkpoint, store, labelled(store, "test"), spec.snrs)  # fail early
     final.checkpoint.network(device)
+    final.checkpoint.task.tolerance_deg(options.tolerance)
     learnt = sorted({store.audio_digest(name) for name in final.clips.targets})
     run = Run(options.out or spec.default_folder(), spec, store.root, learnt)
     run.claim(overwrite=options.overwrite)
-    say(
-        f"Training in {run.folder}: {spec.title}, {counted(len(final.clips), 'clip')}, on {device}."
+    work = (
+        f"Training on {device}, with {counted(len(final.clips), 'clip')},"
+        if spec.epochs
+        else "Scoring"
     )
+    say(f"{work} in {run.folder}: {spec.title}.")
     workers = options.workers
     if workers is None:
         workers = min(8, allocated_cores() - 1) if device.type == "cuda" else 0
@@ -205,12 +211,14 @@ def train(options: Options) -> tuple[Path, dict[str, Any]]:
     if not all(fit.restore(path) == spec.epochs for path, fit in fits.items()):
         say("This part is done. The last one to finish will write the scores.")
         return run.folder, {}
-    return run.folder, _score(run, final, folds, device)
+    return run.folder, _score(run, final, folds, device, options.tolerance)
 
 
-def _score(run: Run, final: _Fit, folds: list[_Fit], device: torch.device) -> dict[str, Any]:
+def _score(
+    run: Run, final: _Fit, folds: list[_Fit], device: torch.device, tolerance: str | None
+) -> dict[str, Any]:
     store, checkpoint, snrs = final.store, final.checkpoint, run.spec.snrs
-    score = checkpoint.task.score
+    score = partial(checkpoint.task.score, tolerance=tolerance)
     scores: dict[str, Any] = {}
     if folds:
         found = [fold.outcomes(device) for fold in folds]
@@ -222,12 +230,16 @@ def _score(run: Run, final: _Fit, folds: list[_Fit], device: torch.device) -> di
         tested = {snr: test_outcomes(run, checkpoint, store, snr, device) for snr in snrs}
         scores["test"] = {snr: score(some) for snr, some in tested.items()}
         shown = tested[snrs[0]]
-    _write_results(run, checkpoint, shown, scores)
+    _write_results(run, checkpoint, shown, scores, tolerance)
     return scores
 
 
 def _write_results(
-    run: Run, checkpoint: Checkpoint, shown: list[Any], scores: dict[str, Any]
+    run: Run,
+    checkpoint: Checkpoint,
+    shown: list[Any],
+    scores: dict[str, Any],
+    tolerance: str | None,
 ) -> None:
     if history := checkpoint.history:
         table = csv_text([history[0], *(row.values() for row in history)])
@@ -235,6 +247,6 @@ def _write_results(
         save(loss_curve(history, run.spec.title), run.folder / runs.LOSS_PLOT)
     if shown:
         title = f"{'Test' if 'test' in scores else 'Validation'} recordings: {run.spec.title}"
-        save(checkpoint.task.picture(shown, title), run.folder / runs.POSITIONS_PLOT)
+        save(checkpoint.task.picture(shown, title, tolerance), run.folder / runs.POSITIONS_PLOT)
     about = {"model": run.spec.model, "feature": run.spec.feature, "mics": run.spec.mics}
     runs.write_json(run.folder / runs.SCORES, about | scores)

@@ -30,9 +30,10 @@ class Corpus:
         frames = self.settings.label_frames(self.audio[recording.id].samples)
         path, kinds = beside(self.path, recording.labels), self.manifest.events
         if self.manifest.task == SELD:
-            return events.stacked(
-                events.read_events(path, kinds.classes, "polar", frames), frames, kinds
-            )
+            listed = events.read_events(path, kinds.classes, "polar", frames)
+            if recording.split == "test":
+                events.require_some(listed, path)
+            return events.stacked(listed, frames, kinds)
         return read_labels(path, self.manifest, frames)
 
     def measured_band(self) -> tuple[float, float]:

@@ -79,3 +79,11 @@ def check_room(path: Path, size: int, remedy: str) -> None:
 def check_free(path: Path, *, overwrite: bool) -> None:
     if path.exists() and not overwrite:
         raise AsdlError(f"{path} exists. Give another --out, or add --overwrite.")
+
+
+def is_ours(folder: Path, marker: str, what: str) -> bool:
+    """Whether the folder has that file. If not, it must be new or empty."""
+    held = any(not path.name.endswith(PARTIAL) for path in folder.glob("*"))
+    if folder.is_file() or (held and not (folder / marker).exists()):
+        raise AsdlError(f"{folder} holds something that is not a {what}. Give another --out.")
+    return held

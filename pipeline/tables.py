@@ -140,9 +140,20 @@ def bare_table(path: Path, *forms: Sequence[str], skip: tuple[str, ...] = ()) ->
     used = max((n + 1 for n, cell in enumerate(cells) if cell.strip()), default=0)
     for form in forms:
         if used <= len(form) <= len(cells) and _STARTS_ROW.match(lines[top]):
+            _check_headings(path, _rows(path, lines[:top], separator), form)
             return _table(path, lines, top, separator, list(form))
     wanted = " or ".join(",".join(form) for form in forms)
     raise AsdlError(f"{path}, line {top + 1}: {lines[top]!r:.60} is not a row of {wanted}.")
+
+
+def _check_headings(path: Path, above: list[list[str]], form: Sequence[str]) -> None:
+    """A header is not needed, but one that says something else must not pass for a title."""
+    for row in above:
+        names = [_heading(cell)[0].lstrip("# ") for cell in row if cell.strip()]
+        if len(names) == len(form) and [n[:2] for n in names] != [n[:2] for n in form]:
+            raise AsdlError(
+                f"{path} has the header {','.join(row)!r:.80}. Give the columns {','.join(form)}."
+            )
 
 
 def table_by_position(path: Path, names: Sequence[str]) -> Table:

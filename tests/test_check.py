@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import soundfile as sf
 import yaml
-from corpora import invoke, run
+from corpora import edit, invoke, run
 from faults import FAULTS, plant, verdict
 from scipy import signal
 
@@ -57,6 +57,24 @@ def test_two_swapped_microphones_sound_like_mirrored_labels(sound, tmp_path):
     assert "mirrored" in said and "channels 1 and 2 are swapped" in said
 
 
+@pytest.mark.parametrize("factor", [0.1, 10])
+def test_coordinates_in_the_wrong_unit_are_one_fault(sound, tmp_path, factor):
+    manifest, _ = plant(sound, None, 4, np.random.default_rng(0), tmp_path)
+    edit(
+        manifest, lambda m: m["array"].update(mics=(factor * np.array(m["array"]["mics"])).tolist())
+    )
+    [fault] = check(manifest, Workers(1), with_band=False)["faults"]
+    assert fault["kind"] == "scale" and f"by {1 / factor:g}:" in fault["fix"]
+
+
+def test_labels_in_radians(sound, tmp_path):
+    manifest, _ = plant(sound, None, 4, np.random.default_rng(0), tmp_path)
+    rows = np.genfromtxt(tmp_path / "0.csv", delimiter=",", skip_header=1) * [1, 1, np.pi / 180]
+    np.savetxt(tmp_path / "0.csv", rows, "%.4g", ",", header="frame,active,azimuth", comments="")
+    [fault] = check(manifest, Workers(1), with_band=False)["faults"]
+    assert (fault["kind"], fault["files"]) == ("radians", ["0.csv"])
+
+
 def test_a_channel_far_out_of_step_in_one_file(sound, tmp_path):
     manifest, _ = plant(sound, None, 6, np.random.default_rng(0), tmp_path)
     audio, rate = sf.read(tmp_path / "1.wav")
@@ -91,4 +109,4 @@ def test_airas_third_channel_is_noticed_and_the_respeaker_is_sound(data, tmp_pat
     circle = ("--circle", "4:64.6mm", "--first-azimuth", 45)
     run("import", "folder", data / "respeaker", *circle, "--out", tmp_path / "r.yaml")
     report = check(tmp_path / "r.yaml", Workers(1))
-    assert not report["faults"] and not report["not_compared"]
+    assert not report["faults"] and not report["not_compared"] and not report["oriented"]

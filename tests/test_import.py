@@ -46,7 +46,7 @@ def test_intervals_as_people_save_them(tmp_path_factory, spans, **how):
 def test_coordinates_as_people_save_them(tmp_path_factory, order, unit, **how):
     scale = {"mm": 1000, "cm": 100, "m": 1}[unit]
     rows = [(n + 1, *(round(MICS[n][axis] * scale, 6) for axis in (2, 0, 1))) for n in order]
-    header = ["mic", f"z [{unit}]", f"x_{unit}", f"y ({unit})"]
+    header = ["Mic No.", f"z [{unit}]", f"x_{unit}", f"y ({unit})"]
     path = saved(tmp_path_factory.getbasetemp(), header, rows, **how)
     np.testing.assert_allclose(read_coordinates(path, None), MICS)
 
@@ -93,6 +93,7 @@ def test_an_audacity_track(tmp_path):
         ("0.000000\t1.000000\tspeaker 2", "Name a label by its azimuth"),
         ("start,end,azimuth\n#DIV/0!,1,5\n1,2,5", "start is '#DIV/0!'"),
         ("about 0.1\t0.5\t5\n1.0\t2.0\t5", "start is 'about 0.1'"),
+        ("0.000000\t1.000000\tSpeaker: 2", "Name a label by its azimuth"),
         ("0\t1\t20\n1\t1\t20", "no header"),
     ],
 )
@@ -107,6 +108,8 @@ def test_bad_intervals(tmp_path, text, message):
         ("x,y\n0,0\n0,1", None, "states no unit"),
         ("x (mm),y (mm)\n0,0\n0,1", "m", "is in m and mm"),
         ("x,y\n0,0\n0,450", "m", "divide millimetres"),
+        ("x,y,height\n0,0,1\n0,5,2", "cm", "numbers under 'height'"),
+        ("radius,azimuth,z\n5,0,0\n5,90,0", "cm", "Give the columns x,y,z"),
         ("1,0,0\n2,0,5", "cm", "channel numbers"),
         ("mic,x,y\n1,0,0\n1,0,5", "cm", "number of its own"),
     ],
@@ -150,3 +153,27 @@ def test_a_folder_with_mono_files_and_odd_names(tmp_path):
     assert manifest.field_of_view == 180 and all(r.labels for r in manifest.recordings)
     extract(tmp_path / "m.yaml", tmp_path / "s.zarr")
     assert open_store(tmp_path / "s.zarr").labels("=é 1").shape == (75, 1, 3)
+
+
+def test_named_splits_are_kept_and_linked_folders_are_followed(tmp_path):
+    for name in (
+        "raw/training/a",
+        "raw/training/b",
+        "far/c",
+        "far/d",
+        "raw/speech_1",
+        "raw/speech_2",
+    ):
+        (path := tmp_path / f"{name}.wav").parent.mkdir(parents=True, exist_ok=True)
+        sf.write(path, np.zeros((RATE, 1 if "_" in name else 2)), RATE)
+        (tmp_path / f"{name.removesuffix('_1').removesuffix('_2')}.csv").write_text(
+            "start,end,azimuth\n0,1,5"
+        )
+    (tmp_path / "raw/test").symlink_to(tmp_path / "far")
+    (tmp_path / "raw/training/loop").symlink_to(tmp_path / "raw")
+    run("import", "folder", tmp_path / "raw", "--line", "2:10cm", "--out", tmp_path)
+    found = {r.id: r.split for r in read_manifest(tmp_path / "data_manifest.yaml").recordings}
+    assert found == dict.fromkeys(["speech", "training/a", "training/b"], "train") | {
+        "test/c": "test",
+        "test/d": "test",
+    }

@@ -15,6 +15,7 @@ from conftest import ROOT
 from corpora import ASDL, MICS, RATE, edit, extract, make_corpus
 from distributed import LocalCluster
 
+from asdl.features import Scaling, plane_kind
 from asdl.pipeline import open_store
 
 
@@ -78,3 +79,13 @@ def test_a_users_feature_and_network_work_with_workers_and_studies(
     source.write_text(source.read_text().replace("np.sin(", "2 * np.sin("))
     assert "is complete: wrote" in asdl(*words).stderr
     assert "has changed since" in asdl("eval", "--run", tmp_path / "o" / row["run"]).stderr
+
+
+def test_kinds_from_one_factory_have_their_own_names():
+    def kind(exponent):
+        def compressed(spectra, settings):
+            return np.abs(spectra[0][:, settings.linear_bins]) ** exponent
+
+        return plane_kind(compressed, Scaling.PER_BIN)
+
+    assert kind(0.3) == kind(0.3) != kind(2)

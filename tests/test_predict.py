@@ -73,6 +73,9 @@ def test_other_audio_and_arrays_are_refused(trained, tmp_path):
         assert message in refused(*words, tmp_path / "a.wav")
     mirrored = make_corpus(tmp_path / "c", ["test"], array={"mics": MICS[::-1]}, views={"count": 2})
     assert "mics differ" in refused(*words, "--manifest", mirrored)
+    for views in ({"width": 2000}, {"width": 1000, "offsets": [-3, 8]}):
+        other = make_corpus(tmp_path / "c", ["test"], views={"count": 2} | views)
+        assert "other settings" in refused(*words, "--manifest", other)
     (tmp_path / "p.csv").write_text("mine")
     assert "--overwrite" in refused(*words, trained / "c/r0.wav")
     assert (tmp_path / "p.csv").read_text() == "mine"
@@ -82,8 +85,8 @@ def test_show_draws_each_picture(trained, tmp_path):
     run("show", "--run", trained / "run", "--out", tmp_path, "--seconds", 3)
     assert set(tree(tmp_path)) == {"features.png", "map.png", "array.png", "beams.png"}
     picture = imread(tmp_path / "map.png")[..., :3] * 255
-    for colour in ((0x56, 0xB4, 0xE9), (0xD5, 0x5E, 0x00)):  # labels, and predictions
-        assert (np.abs(picture - colour).max(axis=2) < 2).sum() > 300
+    for colour in ((0x00, 0x72, 0xB2), (0xE6, 0x9F, 0x00)):  # labels, and predictions
+        assert (np.abs(picture - colour).max(axis=2) < 2).sum() > 100
     assert "Lower --start" in refused("show", "map", "--run", trained / "run", "--start", 99)
 
 

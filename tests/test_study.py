@@ -53,7 +53,7 @@ def test_parts_make_one_study_and_text_stays_text(cached, tmp_path):
     words, out = study(cached, tmp_path, PLAN), tmp_path / "out"
     run(*words, "--part", "1/2")
     assert {row["status"] for row in rows(tmp_path)} == {"done", "pending"}
-    assert run(*words, "--part", "0/2").output.count("model small,") == 2
+    assert run(*words, "--part", "0/2").output.count("Training on") == 2
     found = rows(tmp_path)
     assert [(r["feature"], r["mics"], r["snr"], r["status"], r["model"]) for r in found] == [
         ("gcc-ref", "4", "clean", "done", "small"),
@@ -69,6 +69,11 @@ def test_parts_make_one_study_and_text_stays_text(cached, tmp_path):
     assert "SRP-PHAT" in page and page.count('src="data:image/png') == page.count("src=") == 4
     assert r"R\&D" in latex and r"=\textless{}b\textgreater{}\_50\%" in latex
     assert (out / "rdi-microphones.pdf").read_bytes().startswith(b"%PDF")
+    assert "Epoch" not in run(*words, "--tolerance", 30).output
+    assert all(
+        float(new["f1"]) > float(old["f1"]) for old, new in zip(found, rows(tmp_path), strict=True)
+    )
+    assert "F1 at 30°" in (out / "report.html").read_text()
     assert "is a study of the model small" in refused(*words, "--model", "paper")
 
 
@@ -83,7 +88,7 @@ def test_a_failed_run_shows_as_failed_and_is_tried_again(cached, tmp_path, monke
     ]
     assert "ZeroDivisionError" in (tmp_path / "out/report.html").read_text()
     assert "failed" in (tmp_path / "out/experiment1.tex").read_text()
-    assert run(*words).output.count("Training in") == 1
+    assert run(*words).output.count("Training on") == 1
     assert [r["status"] for r in rows(tmp_path)] == ["done", "done"]
 
 
@@ -96,7 +101,7 @@ def test_tuning_takes_the_rate_that_is_best_on_validation_data(cached, tmp_path)
             scores = json.loads((folder / "scores.json").read_text())
             scores["val"]["f1"], scores["test"]["clean"]["f1"] = float(rate == best), rate != best
             (folder / "scores.json").write_text(json.dumps(scores))
-        assert "Training in" not in run(*words).output
+        assert "Training on" not in run(*words).output
         assert [float(row["rate"]) for row in rows(tmp_path)] == [best]
 
 
@@ -152,6 +157,13 @@ def test_srp_finds_a_plane_wave(azimuth):
     steering = Steering(settings, planes_of("gcc", (0, 1, 2, 3), settings))
     [found], [height] = steering.peak(steering.power(x.mean(axis=1, keepdims=True)))
     assert abs((found - azimuth + 180) % 360 - 180) < 0.2 and 0.85 < height < 1.02
+
+
+def test_srp_stays_in_front_of_a_line():
+    mics = [[0, y, 0] for y in np.linspace(-0.175, 0.175, 8)]
+    settings = Settings.derive(sample_rate=16000, mics=mics, fps=30, field_of_view=180)
+    azimuths = Steering(settings, planes_of("gcc", tuple(range(8)), settings)).azimuths_deg
+    assert (azimuths[0], azimuths[-1]) == (-90, 90)
 
 
 def test_srp_is_a_model_that_needs_no_training(tmp_path):

@@ -89,7 +89,8 @@ def test_from_the_data_sets_tree_to_scores(root, data, tmp_path):
         assert file["features"].shape == (44, 16, 960, 64) and file["cams"].shape == (44, 1, 11)
         whole = [opened.read(f"talk_t1-rig{n}", feature="gcc-ref") for n in (1, 2)]
         np.testing.assert_array_equal(file["features"][12], whole[0][:, 240:])
-        assert file["sequence"][12] == b"talk_t1-rig1-cam02" and file["cams"][12, 0].argmax() == 1
+        assert file["sequence"][12] == b"talk_t1-cam02" and file["cams"][12, 0].argmax() == 1
+        assert file["sequence"][-1] == b"talk_t1-cam22"
         assert (file["speech_activity"][1].sum(), file["pseudo_labels"][1].sum()) == (50, 40)
         np.testing.assert_allclose(file["target_coords"][1, 20:], 2 / 25, atol=1e-5)
         assert scaler["mean"].shape == scaler["std"].shape == (16, 1, 64)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, MultipleLocator
 
 from asdl.features.arrays import Doubles, Floats
 from asdl.features.geometry import angles_deg, wrapped_deg
@@ -57,9 +57,14 @@ def planes(features: Floats, named: Sequence[Plane], span: Span, title: str) -> 
 
 
 def srp_map(
-    power: Floats, azimuths_deg: Doubles, marks: dict[str, Doubles], span: Span, title: str
+    power: Floats,
+    azimuths_deg: Doubles,
+    labelled: Doubles | None,
+    predicted: dict[str, Doubles],
+    span: Span,
+    title: str,
 ) -> Figure:
-    """`marks` has each frame's azimuth, or NaN, for the label and for any prediction."""
+    """Labels and any named predictions are each frame's azimuth, or NaN."""
     figure = Figure((9, 3.8), layout="constrained")
     axes, time = figure.subplots(), np.linspace(*span, 2 * len(power) + 1)[1::2]
     middle = 0.0
@@ -73,15 +78,27 @@ def srp_map(
     mesh = axes.pcolormesh(
         time, places[order], power.T[order], cmap="Greys", vmin=0, rasterized=True
     )
-    for (name, azimuth), colour, size in zip(
-        marks.items(), ("#56b4e9", "#d55e00"), (7, 2.5), strict=False
-    ):
+    if labelled is not None:
+        for side in (-1, 1):  # on either side, so as not to hide the ridge
+            place = wrapped_deg(labelled - middle) + middle + side * np.ptp(places) / 45
+            axes.plot(
+                time,
+                place,
+                ".",
+                color="#0072b2",
+                markersize=2.5,
+                label="Label (between the lines)" * (side > 0),
+            )
+    for name, azimuth in predicted.items():
         place = wrapped_deg(azimuth - middle) + middle
-        axes.plot(time, place, "o", color=colour, markersize=size, markeredgewidth=0, label=name)
+        axes.plot(time, place, ".", color="#e69f00", markersize=3.5, label=name)
+    if np.ptp(places) > 150:
+        axes.yaxis.set_major_locator(MultipleLocator(45))
     axes.yaxis.set_major_formatter(lambda value, _: f"{180 - (180 - value) % 360:g}")
     axes.set(xlabel="Time (s)", ylabel="Azimuth (°, positive to the left)")
     axes.set_title(title, size=11, parse_math=False)
-    figure.legend(loc="outside lower center", ncols=2, frameon=False)
+    if labelled is not None or predicted:
+        figure.legend(loc="outside lower center", ncols=2, frameon=False, markerscale=3)
     figure.colorbar(mesh, ax=axes, label="SRP-PHAT", pad=0.01)
     return figure
 

@@ -89,12 +89,14 @@ class _Scene:
         """Of labels."""
         settings, options = self.store.settings, self.options
         total = settings.label_frames(self.store.entry(self.name).samples)
-        first = round(options.start * settings.fps)
-        if first >= total:
+        first = options.start * settings.fps
+        if not (first < total - 0.5 and options.seconds >= 0):
             raise AsdlError(
                 f"{self.name!r} lasts {float(total / settings.fps):.1f} s. Lower --start."
             )
-        return slice(first, min(total, first + max(2, round(options.seconds * settings.fps))))
+        return slice(
+            round(first), min(total, round(first) + max(2, round(options.seconds * settings.fps)))
+        )
 
     @property
     def span(self) -> recording.Span:
@@ -137,9 +139,8 @@ class _Scene:
         views = store.views(entry.id for entry in store.recordings if entry.split == "train")
         srp = Srp(Shape(store.settings, store.planes(feature, mics), views))
         power, _, _ = srp.scan(self.read(feature, mics, store.settings.frames_per_label))
-        labels, marks = store.labels(self.name), {"No labels": np.full(len(power), np.nan)}
-        if labels is not None:
-            marks = {"Label": talker.azimuths_deg(labels[self.frames], views, view_deg)}
+        labels, marks = store.labels(self.name), {}
+        true = None if labels is None else talker.azimuths_deg(labels[self.frames], views, view_deg)
         if self.checkpoint and (found := self.predicted()) is not None:
             found = found[self.frames]
             azimuth = geometry.azimuth_of(
@@ -148,7 +149,7 @@ class _Scene:
             name = f"Prediction ({self.checkpoint.model_name}, {self.checkpoint.feature})"
             marks[name] = np.where(found[:, 0, 1] >= 0.5, azimuth, np.nan)
         title = f"{self.name}: microphones {mics}, SNR {self.snr}"
-        return recording.srp_map(power, srp.steering.azimuths_deg, marks, self.span, title)
+        return recording.srp_map(power, srp.steering.azimuths_deg, true, marks, self.span, title)
 
     def tracks(self) -> Figure:
         if self.store.settings.task != SELD:

@@ -168,7 +168,9 @@ def _tracked(found: Floats) -> tuple[Floats, NDArray[np.bool_]]:
     return tracks, present
 
 
-_COLOC = Model(build=Coloc, task=SELD, epochs=40, rate=2e-3, augment=True, weight_decay=0.05)
+_COLOC = Model(
+    build=Coloc, task=SELD, epochs=40, rate=2e-3, augment=True, weight_decay=0.05, family="coloc"
+)
 # All learn alike. They stop at the manifest's overlap limit, or after 2 or 3 events.
 COLOCS = {"coloc": _COLOC} | {
     f"max-ov{most}": replace(_COLOC, build=partial(Coloc, most=most)) for most in (2, 3)

@@ -82,8 +82,7 @@ def score_folder(
     outcomes = []
     for name, path in references.items():
         reference = events.read_events(path, classes, truth_form or "polar")
-        if not len(reference):
-            raise AsdlError(f"{path} is empty, so nothing would be scored. Move it away.")
+        events.require_some(reference, path)
         predicted = events.read_events(predictions[name], classes, prediction_form or "cartesian")
         outcomes.append(scoring.Outcome(reference, predicted))
     return scoring.score(outcomes, classes)

@@ -60,7 +60,7 @@ def _series(axes: Axes, x: Any, cells: list[Cell], **style: Any) -> None:
 
 def against_microphones(results: Results, grid: Grid) -> Figure:
     """The paper's Figure 2. Lines join the subsets that share an aperture."""
-    figure, axes = _canvas("Microphones", "F1 at 2°")
+    figure, axes = _canvas("Microphones", results.f1_name)
     snr, subsets = grid.test_snrs[0], results.subsets
     names = sorted((name for name in grid.mics if name in subsets), key=lambda n: subsets[n][0])
     counts = [subsets[name][0] for name in names]
@@ -87,7 +87,7 @@ def against_microphones(results: Results, grid: Grid) -> Figure:
 
 
 def against_snr(results: Results, grid: Grid) -> Figure:
-    figure, axes = _canvas("Test SNR", "F1 at 2°")
+    figure, axes = _canvas("Test SNR", results.f1_name)
     x = np.arange(len(grid.test_snrs))
     for n, mics in enumerate(name for name in grid.mics if name in results.subsets):
         line = {

@@ -13,7 +13,7 @@ from asdl.pipeline.tables import csv_text
 
 REPORT = "report.html"
 _SCORES = (
-    *("f1", "f1_at_half", "f1_threshold", "ap", "det_err", "det_err_se"),
+    *("tolerance_deg", "f1", "f1_at_half", "f1_threshold", "ap", "det_err", "det_err_se"),
     *("distance_deg", "distance_deg_se", "distance_px", "distance_px_se"),
 )
 

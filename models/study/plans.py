@@ -33,6 +33,7 @@ class Plan(Experiment):
 
     experiments: list[Experiment] = Field(default_factory=list, max_length=100)
     model: str | None = None
+    tolerance: str | None = None
     epochs: int | None = Field(default=None, ge=1)
     seeds: int = Field(default=1, ge=1, le=100)
     rates: Annotated[list[Annotated[Number, Field(gt=0, le=1)]], OneOrMore] | None = None

@@ -32,9 +32,9 @@ summary { cursor: pointer; margin-top: .6rem; color: #005a8c }
 </style>
 <h1>asdl study</h1>"""
 _METHOD = f"""<h2>How to read this</h2>
-<p>A frame is right if it is active, detected and placed within 2°. F1 pools all test frames, at the
-threshold that is best for them; F1 at 0.5 chooses nothing on the test set. Detection error and
-distance are means over recordings, with their standard errors.</p>
+<p>A frame is right if it is active, detected and placed within the tolerance. F1 pools all test
+frames, at the threshold that is best for them; F1 at 0.5 chooses nothing on the test set.
+Detection error and distance are means over recordings, with their standard errors.</p>
 <p>F1's standard error and the t-tests use each group's F1 at the pooled best threshold. Intervals
 come from {statistics.RESAMPLES} bootstrap draws of groups. Neither covers the luck of a seed.
 Holm's adjustment counts all the tests of an experiment.</p>

@@ -87,11 +87,16 @@ class Comparison:
 class Results:
     store: Store
     model: str
+    tolerance_deg: float
     grids: list[Grid]
     cells: dict[tuple[Condition, str], Cell]  # by condition and test SNR
     references: dict[tuple[str, str], Cell]  # SRP-PHAT, by subset and test SNR
     tuning: list[tuple[str, float, float | None]]  # feature, rate and validation F1
     subsets: dict[str, tuple[int, int | None]]  # count of microphones, and aperture in mm
+
+    @property
+    def f1_name(self) -> str:
+        return f"F1 at {self.tolerance_deg:.3g}°"
 
     @property
     def statuses(self) -> list[str]:

@@ -18,6 +18,7 @@ from asdl.models.study import outputs
 from asdl.models.study.plans import Condition, grids_of, read_plan
 from asdl.models.study.results import Cell, Results, Row
 from asdl.models.study.trials import Trial
+from asdl.models.tasks import task_in
 from asdl.pipeline import files
 from asdl.pipeline.progress import say
 from asdl.pipeline.selection import extract_command, ordered_snrs
@@ -40,6 +41,7 @@ class Options:
     epochs: int | None = None
     seeds: int | None = None
     tune: bool = False
+    tolerance: str | None = None
     device: str | None = None
     part: tuple[int, int] = (0, 1)
     dry_run: bool = False
@@ -56,6 +58,8 @@ class Study:
         self.seeds = range(options.seeds or plan.seeds if model.epochs else 1)
         usual = [float(f"{model.rate * factor:.3g}") for factor in _RATE_FACTORS]
         self.rates = (plan.rates or (usual if options.tune else [])) if model.epochs else []
+        self.tolerance = options.tolerance or plan.tolerance
+        self.tolerance_deg = task_in(self.store).tolerance_deg(self.tolerance)
         self.tests: dict[Condition, list[str]] = {}
         try:
             self.grids = grids_of(plan, self.store.settings)
@@ -74,10 +78,7 @@ class Study:
     def _settle_model(self, asked: str | None) -> str:
         """Parts on nodes with and without a GPU must not choose differently."""
         out = self.options.out
-        if not (out / _RECORD).exists():
-            held = (path for path in out.glob("*") if not path.name.endswith(files.PARTIAL))
-            if out.is_file() or (any(held) and not (out / _RECORD).exists()):
-                raise AsdlError(f"{out} holds something that is not a study. Give another --out.")
+        if not files.is_ours(out, _RECORD, "study"):
             return model_name(asked, self.device)
         try:
             settled = str(json.loads((out / _RECORD).read_bytes())["model"])
@@ -134,6 +135,7 @@ class Study:
             epochs=self.epochs,
             rate=rate,
             seed=seed,
+            tolerance=self.tolerance,
             device=str(self.device),
         )
 
@@ -227,7 +229,16 @@ class Study:
         ]
         tuning = [(t.spec.feature, t.spec.rate, t.validation_f1()) for t in tuned]
         subsets = {c.mics: self._extent(c.mics) for c in self.conditions}
-        return Results(self.store, self.model, self.grids, cells, references, tuning, subsets)
+        return Results(
+            self.store,
+            self.model,
+            self.tolerance_deg,
+            self.grids,
+            cells,
+            references,
+            tuning,
+            subsets,
+        )
 
     def _absent(self, c: Condition) -> Row:
         if c in self.refused:

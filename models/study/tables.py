@@ -86,7 +86,7 @@ def details(results: Results, grid: Grid) -> Sheet:
     varied = [len(grid.mics) > 1, len(grid.test_snrs) > 1]
     header = ["Feature", *["Microphones"] * varied[0], *["Test SNR"] * varied[1], "Channels"]
     header += ["Det. error (%)", f"Distance ({distance[0].replace('deg', '°')})", "AP (%)"]
-    header += ["F1 at 2°", "95% interval", "F1 at 0.5"]
+    header += [results.f1_name, "95% interval", "F1 at 0.5"]
     rows = []
     for cell in results.all_cells(grid):
         row = [cell.label, *[cell.mics] * varied[0], *[snr_text(cell.test_snr)] * varied[1]]
@@ -118,7 +118,7 @@ def overview(results: Results, grid: Grid) -> Sheet | None:
     columns = list(dict.fromkeys(column for cells in table.values() for column in cells))
     rows = [[name, *(cells.get(c, UNDEFINED) for c in columns)] for name, cells in table.items()]
     header = ["Test SNR" if by_snr else "Microphones", *columns]
-    return Sheet(f"{grid.name}: F1 at 2°. {_conditions(results, grid)}", header, rows)
+    return Sheet(f"{grid.name}: {results.f1_name}. {_conditions(results, grid)}", header, rows)
 
 
 def comparisons(results: Results, grid: Grid) -> Sheet:

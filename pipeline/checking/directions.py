@@ -36,22 +36,25 @@ class _Change:
 def _channel_change(before: Hearing, kind: str, mics: tuple[int, ...], steps: int = 0) -> _Change:
     ears = before.ears
     channels = [ears.channels[m] for m in mics]
-    name, late_s = channel_words(channels), steps / ears.lag_rate
+    name, late_s, or_else = channel_words(channels), steps / ears.lag_rate, ""
     if kind == "inverted":
         after, what = before.inverted(*mics), f"{name} is inverted"
         fix = "Multiply it by -1, or swap its wires."
     elif kind == "swapped":
         after, what = before.swapped(*mics), f"{name} are swapped"
-        fix = "Exchange their rows in array: mics, or their order in the audio."
+        fix, or_else = "Exchange them in the audio.", "exchange their rows in array: mics"
     else:
         after, what = (
             before.advanced(mics[0], steps),
             lateness(name, late_s, ears.settings.sample_rate),
         )
         metres = abs(late_s) * ears.settings.speed_of_sound
-        fix = f"Shift it in time, or check its position, which could be {metres * 1000:.0f} mm out."
+        fix, or_else = (
+            "Shift it in time.",
+            f"check its place, which may be {metres * 1000:.0f} mm out",
+        )
     share = float(np.isin(ears.pairs, mics).any(axis=1).mean())
-    return _Change(Finding(kind, tuple(c + 1 for c in channels), what, fix), after, share)
+    return _Change(Finding(kind, tuple(c + 1 for c in channels), what, fix, or_else), after, share)
 
 
 def lateness(name: str, late_s: float, rate: int) -> str:
@@ -101,7 +104,7 @@ def _is_gain(before: Floats, after: Floats, least: float) -> bool:
     return bool(sure and gain.mean() > least * after.mean())
 
 
-def _free(hearing: Hearing) -> Floats:
+def free_agreement(hearing: Hearing) -> Floats:
     return np.asarray(hearing.power().max(axis=(0, 1)))
 
 
@@ -127,17 +130,25 @@ def _reported(tied: list[_Change], before: Floats, after: Floats, what: str) -> 
         f"{first.evidence}: undoing that raises {what} from {before.mean():.2f} to "
         f"{after.mean():.2f}, over {len(after)} segments"
     )
-    if others:
-        evidence += f". It would sound the same if {', or if '.join(reversed(others.values()))}"
-    return replace(first, evidence=evidence)
+    if not others:
+        return replace(first, evidence=evidence)
+    evidence += f". It would sound the same if {', or if '.join(reversed(others.values()))}"
+    fix = (
+        "These recordings cannot tell which, and the wrong fix would leave directions wrong. Tap "
+        "each microphone to see its channel, or label speech from several known directions."
+    )
+    return Finding(first.kind, first.channels, evidence, fix)
 
 
 def channel_faults(hearing: Hearing) -> tuple[list[Finding], Hearing]:
     """Also returns the hearing with those faults undone."""
     found: list[Finding] = []
     while len(found) < min(_MOST_FAULTS, len(hearing.seats) - 1):
-        before = _free(hearing)
-        tried = [(change, _free(change.hearing)) for change in _suspects(hearing, labelled=False)]
+        before = free_agreement(hearing)
+        tried = [
+            (change, free_agreement(change.hearing))
+            for change in _suspects(hearing, labelled=False)
+        ]
         passed = [
             t for t in tried if _is_gain(before, t[1], _LEAST_GAIN[t[0].finding.kind] * t[0].share)
         ]
@@ -146,7 +157,10 @@ def channel_faults(hearing: Hearing) -> tuple[list[Finding], Hearing]:
         best = max(after.mean() for _, after in passed)
         gap = (1 - _TIE) * best * min(change.share for change, _ in passed)
         tied = sorted((t for t in passed if t[1].mean() >= best - gap), key=lambda t: -t[1].mean())
-        tied.sort(key=lambda t: t[0].finding.kind == "delayed")  # it can mimic the others
+        # A delay can mimic the others, which take one order so that all recordings agree.
+        tied.sort(
+            key=lambda t: (np.inf,) if t[0].finding.kind == "delayed" else t[0].finding.channels
+        )
         if len(tied) > 1 and _labelled(hearing):
             held = [_at_labels(h).mean() for c, _ in tied if (h := _labelled(c.hearing))]
             tied = [t for t, one in zip(tied, held, strict=True) if one >= max(held) - gap]
@@ -159,24 +173,32 @@ def channel_faults(hearing: Hearing) -> tuple[list[Finding], Hearing]:
 def _label_changes(hearing: Hearing, by_azimuth: Floats) -> Iterator[_Change]:
     """Mirrored, turned, and both. Of turns that fit alike, the least."""
 
-    def changed(kind: str, labels: Doubles, what: str, fix: str) -> _Change:
-        return _Change(Finding(kind, (), what, fix), replace(hearing, labels_deg=labels))
+    def changed(kind: str, labels: Doubles, what: str, *fixes: str) -> _Change:
+        return _Change(Finding(kind, (), what, *fixes), replace(hearing, labels_deg=labels))
 
     labels, turns = hearing.labels_deg, places_of(hearing.ears).azimuths_deg
-    fix = "Negate the azimuths, or y in array: mics. Positive azimuth and y are the array's left."
-    yield changed("mirrored", -labels, "the labels are mirrored", fix)
+    fixes = "Negate the azimuths: positive is to the array's left.", "negate y in array: mics"
+    yield changed("mirrored", -labels, "the labels are mirrored", *fixes)
+    if np.abs(labels).max() <= 2 * np.pi:
+        fix = "Head their column `azimuth (rad)`, or convert them to degrees."
+        yield changed("radians", np.degrees(labels), "the labels are in radians", fix)
     turned = 0.0
     for sign in (1, -1):
         rows = hearing.label_rows(sign * labels + turns[:, None])
         fit = by_azimuth[rows, np.arange(len(labels))].mean(axis=1)
         turn = float(turns[(fit - 0.02 * fit.max() * np.abs(turns) / 180).argmax()])
         if sign > 0 and abs(turn) >= _LEAST_OFFSET_DEG:
-            fix = f"Add {turn:.0f}° to the azimuths, or turn array: mics so that x points at 0°."
-            yield changed("angle-offset", labels + turn, f"the labels are {-turn:+.0f}° off", fix)
-        elif sign < 0 and abs(turn) >= _LEAST_OFFSET_DEG and _TIE * fit.max() > turned:
-            fix = f"Use {turn:.0f}° minus each azimuth, or check the axes and order of array: mics."
+            fixes = f"Add {turn:.0f}° to the azimuths.", "turn array: mics so that x points at 0°"
             yield changed(
-                "mirrored", turn - labels, f"the labels are mirrored about {turn / 2:.0f}°", fix
+                "angle-offset", labels + turn, f"the labels are {-turn:+.0f}° off", *fixes
+            )
+        elif sign < 0 and abs(turn) >= _LEAST_OFFSET_DEG and _TIE * fit.max() > turned:
+            fixes = (
+                f"Use {turn:.0f}° minus each azimuth.",
+                "check the axes and order of array: mics",
+            )
+            yield changed(
+                "mirrored", turn - labels, f"the labels are mirrored about {turn / 2:.0f}°", *fixes
             )
         turned = fit.max()
 
@@ -186,7 +208,7 @@ def label_faults(whole: Hearing) -> list[Finding]:
     if hearing is None:
         return []
     by_azimuth = _by_azimuth(hearing)
-    before, free = _at_labels(hearing, by_azimuth), _free(hearing)
+    before, free = _at_labels(hearing, by_azimuth), free_agreement(hearing)
     tried = [(c, _at_labels(c.hearing, by_azimuth)) for c in _label_changes(hearing, by_azimuth)]
     if len(hearing.seats) <= _SMALL and before.mean() < (1 - _LEAST_LABEL_GAIN) * free.mean():
         suspects = _suspects(hearing, labelled=True)
@@ -206,8 +228,6 @@ def label_faults(whole: Hearing) -> list[Finding]:
         heard = places_of(hearing.ears).azimuths_deg[by_azimuth.argmax(axis=0)]
         off = np.median(np.abs(wrapped_deg(heard - hearing.labels_deg)))
         evidence = f"the sound is typically {off:.0f}° from its label, in no one pattern"
-        fix = (
-            "Check that these are this recording's labels, and the scale and order of array: mics."
-        )
-        return [Finding("disagreement", (), evidence, fix)]
+        fixes = "Check that these are its labels.", "check the scale and order of array: mics"
+        return [Finding("disagreement", (), evidence, *fixes)]
     return []

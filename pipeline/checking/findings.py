@@ -10,6 +10,7 @@ class Finding:
     channels: tuple[int, ...]  # from 1; none for a fault of the labels
     evidence: str
     fix: str
+    or_else: str = ""  # a change to the manifest, which suits only a fault of every recording
 
 
 def channel_words(channels: Sequence[int]) -> str:

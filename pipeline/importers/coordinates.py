@@ -12,7 +12,9 @@ from asdl.pipeline.tables import Table, bare_table, find_table
 from asdl.pipeline.text import plain_number
 
 UNITS = {"m": 1.0, "cm": 0.01, "mm": 0.001}
-_NUMBERING = ("channel", "ch", "mic", "microphone", "id", "index", "number", "no", "#")
+_NUMBERING = re.compile(
+    r"(?<![a-z])(ch|chan|channel|mic|microphone|id|index|n|no|nr|number)(?![a-z])|#"
+)
 
 
 def read_coordinates(path: Path, units: str | None) -> Doubles:
@@ -26,7 +28,16 @@ def read_coordinates(path: Path, units: str | None) -> Doubles:
         )
     axes = [table.filled(a) if a in table.columns else np.zeros(len(table.lines)) for a in "xyz"]
     positions = np.stack(axes, axis=1) * UNITS[str(stated.pop())]
-    for column in [name for name in _NUMBERING if name in table.columns][:1]:
+    others = [name for name in table.columns if name not in ("x", "y", "z")]
+    numbering = sorted(
+        filter(_NUMBERING.search, others), key=lambda name: not name.startswith("ch")
+    )
+    for name in (name for name in others if name not in numbering):
+        if all(re.fullmatch(r"[-+−\d.,\s]+", cell) for cell in table.columns[name]):
+            raise AsdlError(
+                f"{path} has numbers under {name!r}. Call it z or channel, or remove it."
+            )
+    for column in numbering[:1]:
         positions = positions[_order(table, column)]
     try:
         return geometry.checked_positions(positions.round(9))

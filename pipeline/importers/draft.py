@@ -12,6 +12,8 @@ from asdl.pipeline.manifest import Recording, Rig, write_manifest
 from asdl.pipeline.progress import say
 from asdl.pipeline.text import counted
 
+_MOST_PROBLEMS = 20
+
 
 @dataclass(frozen=True)
 class Draft:
@@ -38,14 +40,20 @@ class Draft:
         self, rig: Rig, recordings: Sequence[Recording], heading: str, labels: Mapping[Path, str]
     ) -> None:
         """`labels` are new files. The draft takes its name only once it has been read back."""
-        for path, text in labels.items():
-            files.ensure(path, text.encode())
         trial = self.path.with_name(f"{self.path.name}.draft{files.PARTIAL}")
         try:
             write_manifest(trial, rig, recordings, heading)
             corpus = open_corpus(trial)
+            for path, text in labels.items():
+                files.ensure(path, text.encode())
+            problems = []
             for recording in corpus.manifest.recordings:
-                corpus.labels(recording)
+                try:
+                    corpus.labels(recording)
+                except AsdlError as error:
+                    problems.append(str(error))
+            if problems:
+                raise AsdlError("\n".join(problems[:_MOST_PROBLEMS]))
             trial.replace(self.path)
         except AsdlError as error:
             raise AsdlError(str(error).replace(str(trial), "The draft")) from None

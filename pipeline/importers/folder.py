@@ -1,5 +1,6 @@
 """Draft a manifest for a folder of audio and label files."""
 
+import os
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -18,9 +19,17 @@ from asdl.pipeline.text import counted
 from asdl.pipeline.yamlfile import validated
 
 _AUDIO, _LABELS = (".wav", ".flac", ".rf64", ".w64"), (".csv", ".tsv", ".txt")
-_SPLITS = dict.fromkeys(("val", "valid", "validation"), "val") | {"train": "train", "test": "test"}
-_CHANNEL = re.compile(r"(?i)(.*?)[\s._-]*(?:ch|channel|mic|track)?[\s._-]*(\d{1,4})")
-_LABEL_ENDING = re.compile(r"[\s._-]labels?$")
+_SPLITS = {
+    word: words[0]
+    for words in (
+        ("train", "training"),
+        ("val", "valid", "validation"),
+        ("test", "testing", "eval"),
+    )
+    for word in words
+}
+_CHANNEL = re.compile(r"(?i)(.*?)[\s._-]*(?:(?<![a-z])(?:channel|ch|mic|track)[\s._-]*)?(\d{1,4})")
+_LABEL_ENDING = re.compile(r"(\.wav|\.flac)?([\s._-]labels?)?$")
 _HEADING = """\
 # Drafted by `asdl import folder`. Check the splits, and give recordings of one scene one group.
 # Metres; x forward, y left, z up; azimuth is positive to the left.
@@ -28,8 +37,13 @@ _HEADING = """\
 
 
 def _files(root: Path, suffixes: tuple[str, ...]) -> list[Path]:
-    found = (path for path in root.rglob("*") if path.suffix.lower() in suffixes)
-    return sorted(p for p in found if not any(n[0] == "." for n in p.relative_to(root).parts))
+    """Through links too, but each folder once, and nothing hidden."""
+    found, seen = [], set()
+    for folder, inner, names in os.walk(root, followlinks=True):
+        seen.add(Path(folder).resolve())
+        inner[:] = sorted(n for n in inner if n[0] != "." and Path(folder, n).resolve() not in seen)
+        found += [Path(folder, name) for name in names if name[0] != "."]
+    return sorted(path for path in found if path.suffix.lower() in suffixes)
 
 
 def _takes(root: Path, channels: int) -> dict[str, list[Path]]:
@@ -82,20 +96,24 @@ def _label_files(root: Path, names: list[str], ignored: Path | None) -> dict[str
         if owners.setdefault(path, name) != name:
             raise AsdlError(f"{path} could label {owners[path]!r} or {name!r}. Rename one.")
     if unused := [path for path in paths if path not in owners]:
-        say(f"No recording has the name of {counted(len(unused), 'file')}, such as {unused[0]}.")
+        some = ", ".join(path.name for path in unused[:5]) + ", …" * (len(unused) > 5)
+        say(f"Not used as labels, since no audio has the same name: {some}")
     return found
 
 
 def _splits(names: list[str], labelled: list[str]) -> dict[str, str]:
-    """By a word in the path, if any has one. Otherwise a fifth test and a tenth validate."""
+    """By a word in the path. The rest are drawn: a fifth test, unless some are named so."""
     words = {name: re.findall(r"[a-z]+", name.lower()) for name in names}
     named = {name: _SPLITS[w] for name in names for w in reversed(words[name]) if w in _SPLITS}
-    if {"train", "test"} <= set(named.values()):
-        return dict.fromkeys(names, "train") | named
-    drawn, count = sorted(labelled, key=digest), len(labelled)
-    tests = max(1, round(count / 5)) if count > 1 else 0
-    chosen = ["test"] * tests + ["val"] * (count // 10) + ["train"] * count
-    return dict.fromkeys(names, "test") | dict(zip(drawn, chosen, strict=False))
+    drawn = sorted(set(labelled) - named.keys(), key=digest)
+    shares = {"test": max(round(len(drawn) / 5), len(drawn) > 1), "val": round(len(drawn) / 10)}
+    chosen = [
+        split for split in shares if split not in named.values() for _ in range(shares[split])
+    ]
+    if chosen:
+        say(f"The splits of {counted(len(drawn), 'recording')} were drawn at random. Check them.")
+    chosen += ["train"] * len(drawn)
+    return dict.fromkeys(names, "test") | dict(zip(drawn, chosen, strict=False)) | named
 
 
 def import_folder(
@@ -116,8 +134,16 @@ def import_folder(
         if counts_frames(path):
             raise AsdlError(f"{path} counts in frames. Say how many there are a second: --fps 30.")
     if field_of_view is None:
-        field_of_view = 360 if geometry.line_axis_deg(positions) is None else 180
+        axis_deg = geometry.line_axis_deg(positions)
+        if axis_deg is not None and abs(axis_deg - 90) > 1:
+            raise AsdlError(
+                f"The microphones lie on a line at {axis_deg:.0f}°, and hear both its sides alike. "
+                "Put the line along y, so that it faces x; or give --field-of-view."
+            )
+        field_of_view = 360 if axis_deg is None else 180
         say(f"The field of view is {field_of_view}°, all that this array can tell apart.")
+    across_mm = 1000 * geometry.distances_m(positions).max()
+    say(f"The array has {counted(len(positions), 'microphone')}, and is {across_mm:.0f} mm across.")
     tree: dict[str, Any] = {
         "fps": fps or 30,
         "field_of_view": field_of_view,

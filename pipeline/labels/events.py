@@ -11,6 +11,7 @@ import numpy as np
 
 from asdl.features import geometry
 from asdl.features.arrays import Doubles, Floats
+from asdl.features.errors import AsdlError
 from asdl.pipeline.manifest import Events
 from asdl.pipeline.tables import bare_table
 
@@ -52,6 +53,12 @@ def read_events(path: Path, classes: int, six_columns: str, frames: int = MAX_FR
             table.require(np.full(len(length), length.max() > 2), "distance", remedy)
         vectors = geometry.direction(azimuth, elevation)
     return np.column_stack([frame, kind, source, vectors])[frame < frames]
+
+
+def require_some(reference: Doubles, path: Path) -> None:
+    """Scoring ends at the last labelled frame, so without any, no false alarm would count."""
+    if not len(reference):
+        raise AsdlError(f"{path} is empty, so nothing would be scored. Leave it out of the test.")
 
 
 def _ranks(frame: Doubles, order: Doubles) -> Doubles:

@@ -15,8 +15,12 @@ from asdl.pipeline.manifest import Rig, Views
 from asdl.pipeline.tables import Table, bare_table, find_table
 
 _HEADERS = (("frame", "active"), ("start", "end"))
-# In Audacity: `-30`, `30°`, `az=-30`, `Ann: 12.5 deg`. Not `speaker 1`.
-_NAMED_AZIMUTH = re.compile(r"(?i)(?:.*[=:]|az(?:imuth)?)?\s*([-+−]?[\d.,]+)\s*(?:°|deg\w*)?")
+# In Audacity: `-30`, `30°`, `az=30`, `Ann: -30`, `Ann: 12.5 deg`. Not `speaker 1` or `Speaker: 1`.
+_NAMED_AZIMUTH = re.compile(
+    r"(?i)(?:(?:.*\W)?az(?:imuth)?[=:\s]*|.*[=:]\s*(?=[-+−]|.*(?:°|deg)))?"
+    r"([-+−]?[\d.,]+)\s*(?:°|deg\w*)?"
+)
+_NOT_SPEECH = {"silence", "silent", "sil", "pause", "noise", "none"}
 
 
 def read_labels(path: Path, rig: Rig, frames: int | None, at_least: int = 1) -> Floats:
@@ -73,6 +77,8 @@ def _fill_frames(labels: Floats, table: Table, rows: Floats, view: Ints, fps: fl
 
 
 def _seconds(table: Table, column: str) -> Doubles:
+    clock = [":" in cell for cell in table.columns[column]]
+    table.require(np.logical_not(clock), column, "Give seconds, as in 63.5.")
     return table.filled(column) * table.scale(column, {"s": 1.0, "ms": 1e-3})
 
 
@@ -84,7 +90,7 @@ def _fill_intervals(labels: Floats, table: Table, rows: Floats, view: Ints, fps:
     table.require(
         end <= (frames + 1) / fps,
         "end",
-        f"The audio lasts {frames / fps:.2f} s. Give seconds, and this recording's labels.",
+        f"The audio lasts {frames / fps:.2f} s. Give seconds, or a heading such as end (ms).",
     )
     labels[:, np.unique(view), ACTIVE] = 0
     order = np.lexsort((end, start, view))
@@ -124,9 +130,11 @@ def _audacity(path: Path) -> Table:
             for match, name in zip(found, names, strict=True)
         ],
         "azimuth",
-        "Name a label by its azimuth, as in -30 or Ann: -30; or without digits if that is unknown.",
+        "Name a label by its azimuth, as in -30 or Ann: 30°; or without digits if that is unknown.",
     )
-    return replace(table, columns=table.columns | {"azimuth": [m[1] if m else "" for m in found]})
+    active = ["0" if name.lower() in _NOT_SPEECH else "1" for name in names]
+    read = {"azimuth": [match[1] if match else "" for match in found], "active": active}
+    return replace(table, columns=table.columns | read)
 
 
 def _azimuths(table: Table) -> Doubles:

@@ -87,6 +87,8 @@ def cast(speech: Path | None, rng: Generator) -> dict[str, list[Voice]]:
 
 
 def _recorded(folder: Path) -> list[Voice]:
+    if not folder.is_dir():
+        raise AsdlError(f"There is no folder {folder}. Check --speech, or leave it out.")
     clips = defaultdict(list)
     for path in sorted(folder.glob("*/**/*")):
         if path.suffix.lower() in (".wav", ".flac") and not path.name.startswith("."):

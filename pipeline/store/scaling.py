@@ -20,7 +20,10 @@ class Scaler:
     mean: Floats
     gain: Floats
 
-    def __call__(self, features: Floats) -> Floats:
+    def __call__(self, features: Floats, pool: int = 1) -> Floats:
+        """Each frame that it gives is the mean of `pool` frames."""
+        if pool > 1:
+            features = features.reshape(len(features), -1, pool, features.shape[2]).mean(axis=2)
         return (features - self.mean[:, None]) * self.gain[:, None]
 
     @classmethod
