@@ -106,6 +106,7 @@ def trials(path: Path, rng: np.random.Generator, folder: Path) -> None:
     corpus, tally = open_corpus(path), Counter()
     positions = corpus.settings.positions
     counts = [count for count in (2, 3, 4, 6, 8, 12, 16) if count <= len(positions)]
+    counts = counts[corpus.manifest.field_of_view > 180 :]  # two cannot tell front from back
     kinds = [f for f in FAULTS if f != "ambiguous" or geometry.line_axis_deg(positions) == 90]
     planted = [(fault, count) for count in counts if count not in (6, 12) for fault in kinds]
     for fault, count in [(None, count) for count in counts] * 3 + planted:
@@ -124,6 +125,7 @@ if __name__ == "__main__":
     parser.add_argument("manifests", type=Path, nargs="+")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
+    rng = np.random.default_rng(arguments.seed)
     for manifest in arguments.manifests:
         with tempfile.TemporaryDirectory() as scratch:
-            trials(manifest, np.random.default_rng(arguments.seed), Path(scratch))
+            trials(manifest, rng, Path(scratch))

@@ -75,14 +75,16 @@ def test_labels_in_radians(sound, tmp_path):
     assert (fault["kind"], fault["files"]) == ("radians", ["0.csv"])
 
 
-def test_a_channel_far_out_of_step_in_one_file(sound, tmp_path):
+@pytest.mark.parametrize("samples", [30, 45, 55, 70, 90, 1600])
+def test_a_late_channel_in_one_file(sound, tmp_path, samples):
     manifest, _ = plant(sound, None, 6, np.random.default_rng(0), tmp_path)
     audio, rate = sf.read(tmp_path / "1.wav")
-    audio[:, 4] = np.roll(audio[:, 4], 1600)
+    audio[:, 4] = np.roll(audio[:, 4], samples)
     sf.write(tmp_path / "1.wav", audio, rate)
-    [fault] = check(manifest, Workers(1))["faults"]
+    [fault] = check(manifest, Workers(1), with_band=False)["faults"]
     assert (fault["kind"], fault["channels"], fault["files"]) == ("delayed", (5,), ["1.wav"])
-    assert float(fault["evidence"].split()[3]) == pytest.approx(100, abs=0.2)
+    assert float(fault["evidence"].split()[3]) == pytest.approx(samples / 16, abs=0.2)
+    assert "manifest" not in fault["fix"]
 
 
 def test_a_band_is_proposed_where_the_top_is_sensor_noise(sound, tmp_path):

@@ -76,7 +76,7 @@ def _sources(hearing: Hearing, power: Floats, *, labelled: bool) -> Floats:
 def _suspects(hearing: Hearing, *, labelled: bool) -> Iterator[_Change]:
     """For a small array, every change. For a large one, those that the residuals point to."""
     count, power = len(hearing.seats), hearing.power()
-    sources, middle = _sources(hearing, power, labelled=labelled), hearing.ears.reach // 2
+    sources, middle = _sources(hearing, power, labelled=labelled), hearing.ears.latest
     curves = np.array([hearing.residual(m, sources) for m in range(count)])
     room = np.abs(curves).max(axis=1) - curves[:, middle]
     likely = [m for m in np.argsort(-room)[:3].tolist() if room[m] > 0.1 * curves[m, middle]]

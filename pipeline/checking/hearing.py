@@ -20,7 +20,7 @@ SEGMENT_S = 0.2
 _LOWEST_HZ, _HIGHEST_HZ = 200, 8000  # speech; higher, a millimetre of error would look like a fault
 _STEPS_PER_CYCLE = 16
 _CHANCE = 6.5  # unrelated channels peak at under this many times their median correlation
-_SPARE_S = 0.003  # of lag, beyond what the array's size allows
+_NEAR_S = 0.003
 _LEVEL_DEG = 30  # of elevation: labels are tried at these heights, and free sources at twice them
 
 
@@ -48,9 +48,19 @@ class Ears:
         return _STEPS_PER_CYCLE * self.top_hz
 
     @property
+    def near(self) -> int:
+        """Channels that are in step, or nearly, peak within this many steps of lag."""
+        return int(max(self.aperture_m / self.settings.speed_of_sound, _NEAR_S) * self.lag_rate) + 1
+
+    @property
+    def latest(self) -> int:
+        """The most that a channel which peaks there can be late."""
+        return self.near + int(self.aperture_m / self.settings.speed_of_sound * self.lag_rate)
+
+    @property
     def reach(self) -> int:
-        """The largest lag that is kept, in steps."""
-        return int((2 * self.aperture_m / self.settings.speed_of_sound + _SPARE_S) * self.lag_rate)
+        """The largest lag that is kept."""
+        return 2 * self.latest - self.near + 2
 
     @property
     def pairs(self) -> Ints:
@@ -181,12 +191,12 @@ class Hearing:
         return np.rint((labels_deg + 180) * count / 360).astype(np.int64) % count
 
     def residual(self, m: int, arrivals: Floats) -> Doubles:
-        """Channel m's agreement with its partners against its lateness, from -reach/2 to reach/2.
+        """Channel m's agreement with its partners against its lateness, from -latest to latest.
 
         `arrivals` is (segment, seat), for where each segment's source is.
         """
         ears, segments = self.ears, np.arange(len(arrivals))
-        late, curves = np.arange(-(ears.reach // 2), ears.reach // 2 + 1)[:, None], []
+        late, curves = np.arange(-ears.latest, ears.latest + 1)[:, None], []
         own = arrivals[:, self.seats[m]]
         for pair, side in np.argwhere(ears.pairs == m):
             lag = (
@@ -210,8 +220,9 @@ class Hearing:
         return totals
 
     def strangers(self) -> list[int]:
-        """Channels that agree with no partner at any lag that is kept."""
-        size = np.abs(self.correlations)
-        peaks = np.quantile(size.max(axis=1) / (np.median(size, axis=1) + 1e-12), 0.75, axis=1)
+        """Channels that agree with no partner at any near lag."""
+        size, spare = np.abs(self.correlations), self.ears.reach - self.ears.near
+        highest = size[:, spare:-spare].max(axis=1)
+        peaks = np.quantile(highest / (np.median(size, axis=1) + 1e-12), 0.75, axis=1)
         best = [peaks[(self.ears.pairs == m).any(axis=1)].max() for m in range(len(self.seats))]
         return [m for m, peak in enumerate(best) if peak < _CHANCE]

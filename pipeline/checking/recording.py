@@ -9,7 +9,6 @@ from scipy import ndimage
 from asdl.features.arrays import Doubles
 from asdl.features.settings import SPEAKER, Settings
 from asdl.features.stft import Read
-from asdl.pipeline.audio import Audio
 from asdl.pipeline.checking import directions, labelling
 from asdl.pipeline.checking.findings import Finding, channel_words
 from asdl.pipeline.checking.hearing import SEGMENT_S, Ears, Hearing
@@ -19,14 +18,14 @@ from asdl.pipeline.labels import talker
 from asdl.pipeline.manifest import Recording, Views
 from asdl.pipeline.workers import Shift
 
-_SEGMENTS = 32
+_SEGMENTS, _SPEECH_HZ = 32, 4000
 
 
 @dataclass
 class Report:
     findings: list[Finding] = field(default_factory=list)
     hearing: Hearing | None = None
-    agreement: float | None = None  # of its channels with the geometry, if they were compared
+    agreement: float | None = None  # of its channels with the geometry, once mended
     oriented: bool = False  # whether its labels were compared too
     misplaced: list[Finding] = field(default_factory=list)  # faults of direction
 
@@ -57,24 +56,41 @@ def _segments(envelope: Doubles, azimuths: Doubles, fps: float) -> list[tuple[in
     return [(n * span, labels[n]) for n in order[loud[order]][:_SEGMENTS].tolist()]
 
 
-def _stranger(read: Read, audio: Audio, middle: int, channel: int, other: int) -> Finding:
-    """A channel that matches no other at short lags is far out of step, or hears nothing."""
-    rate, name = audio.sample_rate, channel_words([channel])
-    x = read(max(0, middle - 2 * rate), min(audio.samples, middle + 2 * rate))[[other, channel]]
+def _out_of_step(read: Read, samples: int, middle: int, ears: Ears) -> dict[int, float]:
+    """Channels too far out of step for short segments, and how many seconds late each is."""
+    rate, count = ears.settings.sample_rate, len(ears.channels)
+    x = read(max(0, middle - 2 * rate), min(samples, middle + 2 * rate))[list(ears.channels)]
     size = 2 * scipy.fft.next_fast_len(x.shape[1])
-    first, second = scipy.fft.rfft(x, size)
-    cross = first.conj() * second
-    match = np.abs(
-        scipy.fft.irfft(
-            cross / (np.abs(cross) + 1e-30) * (np.arange(len(cross)) < 4000 * size / rate)
+    spectra = scipy.fft.rfft(x, size)[:, : _SPEECH_HZ * size // rate]
+    units, steps = spectra / (np.abs(spectra) + 1e-30), 2 * spectra.shape[1]
+    lags_s = scipy.fft.fftfreq(steps, rate / size)
+    near = np.abs(lags_s) <= ears.near / ears.lag_rate
+    verdicts = []
+    for reference in sorted({0, count // 2, count - 1})[: 1 if count == 2 else 3]:
+        match = np.abs(scipy.fft.irfft(units[reference].conj() * units, steps))
+        clear = match.max(axis=1) > np.maximum(
+            16 * match.std(axis=1), 2 * match[:, near].max(axis=1)
         )
-    )
-    lag = (int(match.argmax()) + size // 2) % size - size // 2
-    if match.max() > 16 * match.std() and abs(lag) > rate / 1000:
-        evidence = f"{directions.lateness(name, lag / rate, rate)} against {channel_words([other])}"
-        fix = "Shift it in time, and record all channels on one clock."
-        return Finding("delayed", (channel + 1,), evidence, fix)
-    evidence = f"{name} has nothing in common with {channel_words([other])}"
+        verdicts.append(
+            {ears.channels[m]: float(lags_s[match[m].argmax()]) for m in np.flatnonzero(clear)}
+        )
+    return min(verdicts, key=len)  # against a late reference, all the others would seem early
+
+
+def _late(channel: int, late_s: float, ears: Ears) -> Finding:
+    rate = ears.settings.sample_rate
+    evidence = f"{directions.lateness(channel_words([channel]), late_s, rate)} against the rest"
+    if len(ears.channels) == 2:
+        other = directions.lateness(channel_words(ears.channels[:1]), -late_s, rate)
+        evidence += f". It would sound the same if {other}"
+    fix = "Shift it in time, and record all channels on one clock."
+    return Finding("delayed", (channel + 1,), evidence, fix)
+
+
+def _deaf(channel: int, others: list[int]) -> Finding:
+    evidence = f"{channel_words([channel])} has nothing in common with the rest"
+    if len(others) == 1:
+        evidence += f". It would sound the same if {channel_words(others)} is dead"
     return Finding("dead", (channel + 1,), evidence, DEAD_FIX)
 
 
@@ -91,12 +107,8 @@ class RecordingCheck:
         return self.corpus.audio[self.recording.id].samples
 
     def __call__(self, shift: Shift) -> Report:
-        audio, settings, fps = (
-            self.corpus.audio[self.recording.id],
-            self.settings,
-            float(self.settings.fps),
-        )
-        levels = Levels.measure(audio, settings, shift)
+        audio, settings = self.corpus.audio[self.recording.id], self.settings
+        levels, fps = Levels.measure(audio, settings, shift), float(settings.fps)
         findings, usable = levels.faults()
         active, azimuths = frame_labels(self.corpus, self.recording, self.views)
         findings += labelling.range_faults(azimuths, settings, self.views)
@@ -112,25 +124,24 @@ class RecordingCheck:
         if not has_directions(settings) or len(segments) < directions.LEAST_SEGMENTS:
             return Report(findings)
         with audio.open() as read:
+            if len(usable) > 1:
+                ears = Ears(settings, tuple(usable))
+                late = _out_of_step(read, audio.samples, segments[0][0], ears)
+                findings += [_late(channel, late_s, ears) for channel, late_s in late.items()]
+                usable = [channel for channel in usable if channel not in late]
             while len(usable) > 1:
                 ears = Ears(settings, tuple(usable))
                 heard = np.stack([ears.correlate(read, start) for start, _ in segments], axis=-1)
                 labels = np.array([label for _, label in segments])
                 hearing = Hearing(ears, heard, labels, tuple(range(len(usable))))
                 if not (strangers := hearing.strangers()):
-                    agreement = float(directions.free_agreement(hearing).mean())
                     found, hearing = directions.channel_faults(hearing)
+                    agreement = float(directions.free_agreement(hearing).mean())
                     found += directions.label_faults(hearing)
                     kept = hearing if self.pooled and not (findings or found) else None
                     oriented = bool((~np.isnan(labels)).sum() >= directions.LEAST_SEGMENTS)
                     return Report(findings, kept, agreement, oriented, found)
                 if len(strangers) == len(usable) > 2:
                     break  # no source stands out, so there is nothing to compare
-                channel = usable.pop(strangers[-1])
-                apart = np.linalg.norm(
-                    settings.positions[usable] - settings.positions[channel], axis=1
-                )
-                findings.append(
-                    _stranger(read, audio, segments[0][0], channel, usable[apart.argmin()])
-                )
+                findings.append(_deaf(usable.pop(strangers[-1]), usable))
         return Report(findings)

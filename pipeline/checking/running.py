@@ -55,7 +55,7 @@ def _wrong_scale(task: RecordingCheck, report: Report) -> Finding | None:
             replace(task, settings=replace(one, band_hz=band))(Shift(1)).agreement or 0.0
             for one in (task.settings, scaled)
         )
-        if after > before * (0.9 if factor < 1 and report.oriented else 1.2):
+        if after > before * (0.98 if factor < 1 and report.oriented else 1.05):
             evidence = (
                 f"the array is given as {1000 * size_m:.0f} mm across, and its faults of "
                 f"direction all go if it is {1000 * size_m * factor:.0f} mm"
