@@ -19,6 +19,7 @@ from asdl.pipeline.checking.hearing import Hearing, places_of
 LEAST_SEGMENTS = 5
 _SMALL = 4  # channels
 _MOST_FAULTS = 4
+_LEAST_DELAY_S = 38e-6  # 13 mm; sound microphones in a measured room seemed up to 30 µs out
 # A change must add this share to the agreement of the pairs that it touches,
 _LEAST_GAIN = {"inverted": 0.15, "delayed": 0.2, "swapped": 0.06}
 _LEAST_LABEL_GAIN, _LEAST_OFFSET_DEG = 0.12, 6
@@ -88,7 +89,8 @@ def _suspects(hearing: Hearing, *, labelled: bool) -> Iterator[_Change]:
             moved = hearing.advanced(m, steps)
             again = _sources(moved, moved.power(), labelled=labelled)
             more = int(moved.residual(m, again).argmax()) - middle
-            yield _channel_change(hearing, "delayed", (m,), steps + more)
+            if abs(steps + more) >= _LEAST_DELAY_S * hearing.ears.lag_rate:
+                yield _channel_change(hearing, "delayed", (m,), steps + more)
     swaps = list(combinations(range(count), 2))
     if count > _SMALL + 1:
         seated = hearing.agreement_in_seats(sources)
@@ -120,6 +122,14 @@ def _at_labels(hearing: Hearing, by_azimuth: Floats | None = None) -> Floats:
 def _labelled(hearing: Hearing) -> Hearing | None:
     known = np.flatnonzero(~np.isnan(hearing.labels_deg))
     return hearing.only(known) if len(known) >= LEAST_SEGMENTS else None
+
+
+def label_fit(whole: Hearing) -> float | None:
+    """The agreement at the labels, as a share of the best anywhere. None if too few are known."""
+    hearing = _labelled(whole)
+    if hearing is None:
+        return None
+    return float(_at_labels(hearing).mean() / free_agreement(hearing).mean())
 
 
 def _reported(tied: list[_Change], before: Floats, after: Floats, what: str) -> Finding:

@@ -26,7 +26,7 @@ class Report:
     findings: list[Finding] = field(default_factory=list)
     hearing: Hearing | None = None
     agreement: float | None = None  # of its channels with the geometry, once mended
-    oriented: bool = False  # whether its labels were compared too
+    label_fit: float | None = None  # if its labels were compared too
     misplaced: list[Finding] = field(default_factory=list)  # faults of direction
 
 
@@ -139,8 +139,7 @@ class RecordingCheck:
                     agreement = float(directions.free_agreement(hearing).mean())
                     found += directions.label_faults(hearing)
                     kept = hearing if self.pooled and not (findings or found) else None
-                    oriented = bool((~np.isnan(labels)).sum() >= directions.LEAST_SEGMENTS)
-                    return Report(findings, kept, agreement, oriented, found)
+                    return Report(findings, kept, agreement, directions.label_fit(hearing), found)
                 if len(strangers) == len(usable) > 2:
                     break  # no source stands out, so there is nothing to compare
                 findings.append(_deaf(usable.pop(strangers[-1]), usable))

@@ -42,12 +42,12 @@ def _wrong_scale(task: RecordingCheck, report: Report) -> Finding | None:
     """Whether a recording's faults of direction all go if the coordinates had another unit."""
     positions = task.settings.positions
     size_m = float(distances_m(positions).max())
-    if len(positions) < 4 and not report.oriented:
+    if len(positions) < 4 and report.label_fit is None:
         return None  # a larger array would explain any delay
     for factor in (f for f in _UNIT_MISTAKES if 0.01 < f * size_m < MAX_APERTURE_M / 2):
         scaled = replace(task.settings, mics=tuple(map(tuple, (factor * positions).tolist())))
         again = replace(task, settings=scaled)(Shift(1))
-        if again.misplaced or again.agreement is None:
+        if again.misplaced or again.agreement is None or (again.label_fit or 1) < 0.85:
             continue
         # A large array is heard in a lower band, where all agrees better: compare like with like.
         band = 0.0, min(Ears(one, ()).top_hz for one in (task.settings, scaled))
@@ -55,7 +55,7 @@ def _wrong_scale(task: RecordingCheck, report: Report) -> Finding | None:
             replace(task, settings=replace(one, band_hz=band))(Shift(1)).agreement or 0.0
             for one in (task.settings, scaled)
         )
-        if after > before * (0.98 if factor < 1 and report.oriented else 1.05):
+        if after > before * (0.98 if factor < 1 and again.label_fit else 1.05):
             evidence = (
                 f"the array is given as {1000 * size_m:.0f} mm across, and its faults of "
                 f"direction all go if it is {1000 * size_m * factor:.0f} mm"
@@ -111,7 +111,7 @@ def check(path: Path, workers: Workers, *, with_band: bool = True) -> dict[str, 
         "recordings": len(recordings),
         "faults": list(faults.values()),
         "not_compared": [r.id for r, report in reports if report.agreement is None],
-        "oriented": any(report.oriented for _, report in reports),
+        "oriented": any(report.label_fit is not None for _, report in reports),
         "band": band,
     }
 
