@@ -57,6 +57,20 @@ def test_two_swapped_microphones_sound_like_mirrored_labels(sound, tmp_path):
     assert "mirrored" in said and "channels 1 and 2 are swapped" in said
 
 
+def test_a_swap_that_a_raised_source_would_explain_is_named(tmp_path):
+    mics = [[0, y, 0] for y in (-0.145, -0.02, 0, 0.05, 0.0885, 0.145, 0.225)] + [[0, 0, 0.1]]
+    rig = {"fps": 30, "field_of_view": 55, "array": {"mics": mics}}
+    (tmp_path / "rig.yaml").write_text(yaml.safe_dump(rig))
+    sizes = ("--train", 2, "--val", 0, "--test", 0, "--seconds", 8, "--sample-rate", 16000)
+    place = ("--array", tmp_path / "rig.yaml", "--out", tmp_path / "c", "--distance", 0.6, 1)
+    run("simulate", *place, *sizes)
+    for path in (tmp_path / "c").glob("**/*.wav"):
+        audio, rate = sf.read(path)
+        sf.write(path, audio[:, [7, 1, 2, 3, 4, 5, 6, 0]], rate, "PCM_24")
+    faults = check(tmp_path / "c/data_manifest.yaml", Workers(1), with_band=False)["faults"]
+    assert verdict(faults, "swapped", {1, 8}) == "named"
+
+
 @pytest.mark.parametrize("factor", [0.1, 10])
 def test_coordinates_in_the_wrong_unit_are_one_fault(sound, tmp_path, factor):
     manifest, _ = plant(sound, None, 4, np.random.default_rng(0), tmp_path)
