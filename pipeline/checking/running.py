@@ -42,9 +42,12 @@ def _wrong_scale(task: RecordingCheck, report: Report) -> Finding | None:
     """Whether a recording's faults of direction all go if the coordinates had another unit."""
     positions = task.settings.positions
     size_m = float(distances_m(positions).max())
-    if len(positions) < 4 and report.label_fit is None:
-        return None  # a larger array would explain any delay
-    for factor in (f for f in _UNIT_MISTAKES if 0.01 < f * size_m < MAX_APERTURE_M / 2):
+    most_m = MAX_APERTURE_M / 2
+    if len(positions) < 4:  # a larger array explains any delay, and a vast one any labels
+        if report.label_fit is None:
+            return None
+        most_m = 1.0
+    for factor in (f for f in _UNIT_MISTAKES if 0.01 < f * size_m < most_m):
         scaled = replace(task.settings, mics=tuple(map(tuple, (factor * positions).tolist())))
         again = replace(task, settings=scaled)(Shift(1))
         if again.misplaced or again.agreement is None or (again.label_fit or 1) < 0.85:
