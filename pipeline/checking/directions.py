@@ -17,7 +17,8 @@ from asdl.pipeline.checking.findings import Finding, channel_words
 from asdl.pipeline.checking.hearing import Hearing, places_of
 
 LEAST_SEGMENTS = 5
-_SMALL, _MIDDLING = 4, 8  # channels
+_SMALL = 4  # channels
+_EVERY_SWAP = 12  # with no more channels, a swap can draw the source away and so leave no residual
 _MOST_FAULTS = 4
 _LEAST_DELAY_S = 38e-6  # 13 mm; sound microphones in a measured room seemed up to 30 µs out
 # A change must add this share to the agreement of the pairs that it touches,
@@ -92,9 +93,7 @@ def _suspects(hearing: Hearing, *, labelled: bool) -> Iterator[_Change]:
             if abs(steps + more) >= _LEAST_DELAY_S * hearing.ears.lag_rate:
                 yield _channel_change(hearing, "delayed", (m,), steps + more)
     swaps = list(combinations(range(count), 2))
-    # A middling array can fit a swap with a wrong source, whose residuals then point nowhere.
-    hidden = count <= _MIDDLING and (label_fit(hearing) or 1) < 1 - _LEAST_LABEL_GAIN
-    if count > _SMALL + 1 and not hidden:
+    if count > _EVERY_SWAP:
         seated = hearing.agreement_in_seats(sources)
         gains = seated - np.diag(seated)[:, None]
         gains += gains.T
