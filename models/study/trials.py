@@ -43,13 +43,11 @@ class Trial:
     def _scores(self) -> dict[str, Any] | None:
         """The run's own, if it has finished and was scored at this tolerance."""
         path = self.folder / runs.SCORES
-        found = _read(path) if path.exists() else {}
-        scored = [found["val"]] if "val" in found else []
-        return (
-            found
-            if all(s["tolerance_deg"] == self._tolerance_deg for s in scored) and found
-            else None
-        )
+        if not path.exists():
+            return None
+        found = _read(path)
+        stale = "val" in found and found["val"]["tolerance_deg"] != self._tolerance_deg
+        return None if stale else found
 
     def _result_path(self, snr: str) -> Path:
         names = labelled(self.store, "test")

@@ -9,6 +9,7 @@ from scipy import ndimage
 from asdl.features.arrays import Doubles
 from asdl.features.settings import SPEAKER, Settings
 from asdl.features.stft import Read
+from asdl.pipeline.audio import Audio
 from asdl.pipeline.checking import directions, labelling
 from asdl.pipeline.checking.findings import Finding, channel_words
 from asdl.pipeline.checking.hearing import SEGMENT_S, Ears, Hearing
@@ -21,9 +22,18 @@ from asdl.pipeline.workers import Shift
 _SEGMENTS, _SPEECH_HZ = 32, 4000
 
 
+@dataclass(frozen=True)
+class Sample:
+    """What directions are judged on. It does not depend on the geometry."""
+
+    channels: tuple[int, ...]
+    segments: list[tuple[int, float]]  # each one's first sample, and its azimuth
+
+
 @dataclass
 class Report:
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[Finding]
+    sample: Sample
     hearing: Hearing | None = None
     agreement: float | None = None  # of its channels with the geometry, once mended
     label_fit: float | None = None  # if its labels were compared too
@@ -94,6 +104,35 @@ def _deaf(channel: int, others: list[int]) -> Finding:
     return Finding("dead", (channel + 1,), evidence, DEAD_FIX)
 
 
+def compare(audio: Audio, settings: Settings, sample: Sample) -> Report:
+    """Hold the sample against the geometry and its labels. Only its segments are read."""
+    findings: list[Finding] = []
+    usable, segments = list(sample.channels), sample.segments
+    if not has_directions(settings) or len(segments) < directions.LEAST_SEGMENTS:
+        return Report(findings, sample)
+    with audio.open() as read:
+        if len(usable) > 1:
+            ears = Ears(settings, tuple(usable))
+            late = _out_of_step(read, audio.samples, segments[0][0], ears)
+            findings += [_late(channel, late_s, ears) for channel, late_s in late.items()]
+            usable = [channel for channel in usable if channel not in late]
+        while len(usable) > 1:
+            ears = Ears(settings, tuple(usable))
+            heard = np.stack([ears.correlate(read, start) for start, _ in segments], axis=-1)
+            labels = np.array([label for _, label in segments])
+            hearing = Hearing(ears, heard, labels, tuple(range(len(usable))))
+            if not (strangers := hearing.strangers()):
+                found, hearing = directions.channel_faults(hearing)
+                agreement = float(directions.free_agreement(hearing).mean())
+                found += directions.label_faults(hearing)
+                fit = directions.label_fit(hearing)
+                return Report(findings, sample, hearing, agreement, fit, found)
+            if len(strangers) == len(usable) > 2:
+                break  # no source stands out, so there is nothing to compare
+            findings.append(_deaf(usable.pop(strangers[-1]), usable))
+    return Report(findings, sample)
+
+
 @dataclass(frozen=True)
 class RecordingCheck:
     corpus: Corpus
@@ -121,26 +160,8 @@ class RecordingCheck:
             if (start := int(frame / fps * audio.sample_rate)) + SEGMENT_S * audio.sample_rate
             <= audio.samples
         ]
-        if not has_directions(settings) or len(segments) < directions.LEAST_SEGMENTS:
-            return Report(findings)
-        with audio.open() as read:
-            if len(usable) > 1:
-                ears = Ears(settings, tuple(usable))
-                late = _out_of_step(read, audio.samples, segments[0][0], ears)
-                findings += [_late(channel, late_s, ears) for channel, late_s in late.items()]
-                usable = [channel for channel in usable if channel not in late]
-            while len(usable) > 1:
-                ears = Ears(settings, tuple(usable))
-                heard = np.stack([ears.correlate(read, start) for start, _ in segments], axis=-1)
-                labels = np.array([label for _, label in segments])
-                hearing = Hearing(ears, heard, labels, tuple(range(len(usable))))
-                if not (strangers := hearing.strangers()):
-                    found, hearing = directions.channel_faults(hearing)
-                    agreement = float(directions.free_agreement(hearing).mean())
-                    found += directions.label_faults(hearing)
-                    kept = hearing if self.pooled and not (findings or found) else None
-                    return Report(findings, kept, agreement, directions.label_fit(hearing), found)
-                if len(strangers) == len(usable) > 2:
-                    break  # no source stands out, so there is nothing to compare
-                findings.append(_deaf(usable.pop(strangers[-1]), usable))
-        return Report(findings)
+        report = compare(audio, settings, Sample(tuple(usable), segments))
+        report.findings[:0] = findings
+        if not self.pooled or report.findings or report.misplaced:
+            report.hearing = None
+        return report

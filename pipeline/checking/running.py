@@ -7,16 +7,24 @@ from typing import Any
 import numpy as np
 
 from asdl.features.geometry import MAX_APERTURE_M, distances_m
+from asdl.features.settings import Settings
+from asdl.pipeline.audio import Audio
 from asdl.pipeline.checking import directions
 from asdl.pipeline.checking.band import Excerpt, propose_band
 from asdl.pipeline.checking.findings import Finding
 from asdl.pipeline.checking.hearing import Ears, Hearing
-from asdl.pipeline.checking.recording import RecordingCheck, Report, frame_labels, has_directions
+from asdl.pipeline.checking.recording import (
+    RecordingCheck,
+    Report,
+    compare,
+    frame_labels,
+    has_directions,
+)
 from asdl.pipeline.corpus import Corpus, open_corpus
 from asdl.pipeline.labels import talker
 from asdl.pipeline.manifest import Recording, Views
 from asdl.pipeline.text import counted
-from asdl.pipeline.workers import Shift, Workers
+from asdl.pipeline.workers import Workers
 
 _POOLED_SEGMENTS, _POOLED_RECORDINGS = 192, 24
 _EXCERPTS, _EXCERPT_S = 4, 8
@@ -38,9 +46,9 @@ def _excerpt(corpus: Corpus, recording: Recording, views: Views) -> Excerpt:
     return Excerpt(samples, np.r_[azimuths[frame:], np.nan])
 
 
-def _wrong_scale(task: RecordingCheck, report: Report) -> Finding | None:
+def _wrong_scale(audio: Audio, settings: Settings, report: Report) -> Finding | None:
     """Whether a recording's faults of direction all go if the coordinates had another unit."""
-    positions = task.settings.positions
+    positions = settings.positions
     size_m = float(distances_m(positions).max())
     most_m = MAX_APERTURE_M / 2
     if len(positions) < 4:  # a larger array explains any delay, and a vast one any labels
@@ -48,15 +56,15 @@ def _wrong_scale(task: RecordingCheck, report: Report) -> Finding | None:
             return None
         most_m = 1.0
     for factor in (f for f in _UNIT_MISTAKES if 0.01 < f * size_m < most_m):
-        scaled = replace(task.settings, mics=tuple(map(tuple, (factor * positions).tolist())))
-        again = replace(task, settings=scaled)(Shift(1))
+        scaled = replace(settings, mics=tuple(map(tuple, (factor * positions).tolist())))
+        again = compare(audio, scaled, report.sample)
         if again.misplaced or again.agreement is None or (again.label_fit or 1) < 0.85:
             continue
         # A large array is heard in a lower band, where all agrees better: compare like with like.
-        band = 0.0, min(Ears(one, ()).top_hz for one in (task.settings, scaled))
+        band = 0.0, min(Ears(one, ()).top_hz for one in (settings, scaled))
         before, after = (
-            replace(task, settings=replace(one, band_hz=band))(Shift(1)).agreement or 0.0
-            for one in (task.settings, scaled)
+            compare(audio, replace(one, band_hz=band), report.sample).agreement or 0.0
+            for one in (settings, scaled)
         )
         if after > before * (0.98 if factor < 1 and again.label_fit else 1.05):
             evidence = (
@@ -85,9 +93,10 @@ def check(path: Path, workers: Workers, *, with_band: bool = True) -> dict[str, 
     reports = list(zip(recordings, workers.run("Checking", tasks), strict=True))
     found = [(finding, [r]) for r, report in reports for finding in report.findings]
     misplaced = [(finding, [r]) for r, report in reports for finding in report.misplaced]
-    suspect = next(((t, r) for t, (_, r) in zip(tasks, reports, strict=True) if r.misplaced), None)
-    if suspect and (scale := _wrong_scale(*suspect)):
-        misplaced = [(scale, [r for r, report in reports if report.misplaced])]
+    if suspects := [(r, report) for r, report in reports if report.misplaced]:
+        first, report = suspects[0]
+        if scale := _wrong_scale(corpus.audio[first.id], settings, report):
+            misplaced = [(scale, [r for r, _ in suspects])]
     found += misplaced
     sound = {r.id: (r, report.hearing) for r, report in reports if report.hearing}
     if len(sound) > 1:  # a slight fault may show only in many segments
@@ -122,7 +131,8 @@ def check(path: Path, workers: Workers, *, with_band: bool = True) -> dict[str, 
 def _file(recording: Recording, finding: Finding) -> str:
     if not finding.channels and finding.kind != "scale":
         return str(recording.labels)
-    return recording.audio[(*finding.channels, 1)[0] - 1 if len(recording.audio) > 1 else 0]
+    has_own_file = finding.channels and len(recording.audio) > 1
+    return recording.audio[finding.channels[0] - 1 if has_own_file else 0]
 
 
 def describe(report: dict[str, Any]) -> str:
