@@ -86,7 +86,7 @@ def test_show_draws_each_picture(trained, tmp_path):
     assert set(tree(tmp_path)) == {"features.png", "map.png", "array.png", "beams.png"}
     picture = imread(tmp_path / "map.png")[..., :3] * 255
     for colour in ((0x00, 0x72, 0xB2), (0xE6, 0x9F, 0x00)):  # labels, and predictions
-        assert (np.abs(picture - colour).max(axis=2) < 2).sum() > 100
+        assert (np.abs(picture - colour).max(axis=2) < 2).sum() > 300
     assert "Lower --start" in refused("show", "map", "--run", trained / "run", "--start", 99)
 
 
