@@ -1,7 +1,6 @@
 """The loader against HDF5, and what training spends its time on."""
 
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +8,10 @@ import torch
 from baselines import Hdf5Clips
 from harness import asdl, best_seconds, noise_corpus, note, target
 
-from asdl.models.loader import Batch, Clips, load
-from asdl.models.network import Network, Shape
+from asdl.models.loader import Clips, load
+from asdl.models.network import Shape
 from asdl.models.registry import MODELS
 from asdl.pipeline import Store, open_store
-from asdl.pipeline.manifest import Views
 from asdl.pipeline.workers import allocated_cores
 
 _CPU = torch.device("cpu")
@@ -62,53 +60,29 @@ def loader(folder: Path) -> None:
     target("share of the grid read for 4 microphones", share, most=0.03)
 
 
-def _step(network: Network, optimiser: torch.optim.Optimizer, batch: Batch) -> None:
-    optimiser.zero_grad()
-    network.loss(*batch).backward()
-    optimiser.step()
-
-
-def _trainer(store: Store, views: int) -> tuple[Network, torch.optim.Optimizer]:
-    shape = Shape(store.settings, store.planes("gcc-ref"), Views(count=views))
-    network = MODELS["small"].build(shape).to(memory_format=torch.channels_last)
-    return network, torch.optim.AdamW(network.parameters(), fused=True)
-
-
 def training(folder: Path) -> None:
     torch.set_num_threads(allocated_cores())
-    store = _store(folder)
-    clips = Clips(store, _NAMES, feature="gcc-ref", time_pool=MODELS["small"].time_pool)
-    batches = clips.shuffled(8, np.random.default_rng(0), augment=True)
-    shared, separate = _trainer(store, 11), _trainer(store, 1)
-    waits = []
+    store, model = _store(folder), MODELS["small"]
+    choice = {"feature": "gcc-ref", "time_pool": model.time_pool, "decibel_channels": [0]}
+    clips = Clips(store, _NAMES, **choice)
+    batches = clips.shuffled(model.batch_clips, np.random.default_rng(0), augment=True)
+    shape = Shape(store.settings, store.planes("gcc-ref"), store.catalog.views)
+    network = model.build(shape).to(memory_format=torch.channels_last)
+    optimiser = torch.optim.AdamW(network.parameters(), fused=True)
 
-    def all_views_at_once() -> None:
-        waits.append(0.0)
-        began = time.perf_counter()
+    def epoch() -> tuple[float, float]:
+        """Its seconds, and those spent waiting for data."""
+        began = asked = time.perf_counter()
+        waited = 0.0
         for batch in load(clips, batches, _CPU, 0):
-            waits[-1] += time.perf_counter() - began
-            _step(*shared, batch)
-            began = time.perf_counter()
+            waited += time.perf_counter() - asked
+            optimiser.zero_grad()
+            network.loss(*batch).backward()
+            optimiser.step()
+            asked = time.perf_counter()
+        return time.perf_counter() - began, waited
 
-    def each_view_alone() -> None:
-        for view in range(11):
-            for features, wanted in load(clips, batches, _CPU, 0):
-                _step(*separate, (features, wanted[:, :, view : view + 1]))
-
-    def timed(run: Callable[[], None], repeats: int) -> float:
-        began = time.perf_counter()
-        for _ in range(repeats):
-            run()
-        return time.perf_counter() - began
-
-    all_views_at_once()  # warms up
-    waits.clear()
-    fast, slow = (
-        np.sum(
-            [(timed(all_views_at_once, 5) / 5, timed(each_view_alone, 1)) for _ in range(3)], axis=0
-        )
-        / 3
-    )
-    note("small model, ms a clip", f"{1000 * fast / len(clips):.1f}")
-    target("share of training spent waiting for data", float(np.mean(waits)) / fast, most=0.1)
-    target("epoch with each view alone / all views at once", slow / fast, least=9)
+    epoch()  # warms up
+    seconds, waited = np.mean([epoch() for _ in range(15)], axis=0)
+    note("small model, ms a clip", f"{1000 * seconds / len(clips):.1f}")
+    target("share of training spent waiting for data", waited / seconds, most=0.1)

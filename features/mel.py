@@ -19,6 +19,10 @@ def _corners_hz(sample_rate: int, bands: int) -> Doubles:
     return np.where(mels < knee, mels * _HZ_PER_MEL, _KNEE_HZ * np.exp((mels - knee) * _LOG_STEP))
 
 
+def centres_hz(sample_rate: int, bands: int) -> Doubles:
+    return _corners_hz(sample_rate, bands)[1:-1]
+
+
 def has_empty_band(sample_rate: int, n_fft: int, bands: int) -> bool:
     corners = _corners_hz(sample_rate, bands) * n_fft / sample_rate
     return bool((np.floor(corners[:-2]) + 1 >= corners[2:]).any())

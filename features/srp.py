@@ -22,23 +22,20 @@ _NEAREST_M = 0.3
 _MARGIN_DEG = 8  # cameras may point this far off the array's axis
 
 
-def upsampled(correlations: Floats) -> Floats:
-    """Lags at eighths of a sample, on the last axis."""
-    size = correlations.shape[-1] * _UPSAMPLING
-    return np.asarray(scipy.fft.irfft(scipy.fft.rfft(correlations), size) * _UPSAMPLING)
-
-
 class Steering:
-    """For the GCC planes among a feature's channels."""
+    """For the GCC planes among a feature's channels, and all that cameras with these axes see."""
 
-    def __init__(self, settings: Settings, planes: Sequence[Plane]) -> None:
+    def __init__(
+        self, settings: Settings, planes: Sequence[Plane], axes_deg: Sequence[float] = (0.0,)
+    ) -> None:
         settings.require_positions("SRP-PHAT")
         channels = [n for n, plane in enumerate(planes) if plane.kind == "gcc"]
         self._channels = channels[:: -(-len(channels) // _MOST_PAIRS)]
         first, second = np.array([planes[n].mics for n in self._channels]).T
         positions = settings.positions
         reach_m = max(float(np.linalg.norm(positions[[*first, *second]], axis=1).max()), 0.01)
-        span_deg = min(settings.field_of_view_deg + 2 * _MARGIN_DEG, 360)
+        aside_deg = max(_MARGIN_DEG, float(np.abs(geometry.wrapped_deg(axes_deg)).max()))
+        span_deg = min(settings.field_of_view_deg + 2 * aside_deg, 360)
         low_deg, high_deg = -span_deg / 2, span_deg / 2
         if axis_deg := geometry.line_axis_deg(positions[np.union1d(first, second)]):
             low_deg, high_deg = max(low_deg, axis_deg - 180), min(high_deg, axis_deg)  # its front
@@ -60,6 +57,9 @@ class Steering:
         weights = np.linalg.norm(positions[first] - positions[second], axis=1)
         weights /= weights.mean()
         low_hz, high_hz = settings.band_hz
+        self.frequencies_hz = np.fft.rfftfreq(settings.width, 1 / settings.sample_rate)
+        outside_hz = np.abs(self.frequencies_hz.clip(low_hz, high_hz) - self.frequencies_hz)
+        self._in_band = outside_hz <= self.frequencies_hz[1] / 2
         perfect = len(first) * (high_hz - low_hz) / (settings.sample_rate / 2)
         # The deviation of one STFT frame's power under independent noise.
         self.chance = float(np.sqrt(np.mean(weights**2) / (perfect * settings.n_fft)))
@@ -73,9 +73,16 @@ class Steering:
             shape=(len(at), len(first) * size),
         )
 
-    def power(self, features: Floats) -> Floats:
-        """(time, azimuth) from (channel, time, bin). A lone source without echoes gives 1."""
-        fine = upsampled(features[self._channels]).transpose(0, 2, 1).reshape(-1, features.shape[1])
+    def power(self, features: Floats, weights: Doubles | None = None) -> Floats:
+        """(time, azimuth) from (channel, time, bin). A lone source without echoes gives 1.
+
+        `weights` are for `frequencies_hz`.
+        """
+        spectra = scipy.fft.rfft(features[self._channels])
+        if weights is not None:
+            spectra *= weights / weights[self._in_band].mean()
+        fine = scipy.fft.irfft(spectra, features.shape[2] * _UPSAMPLING) * _UPSAMPLING
+        fine = fine.transpose(0, 2, 1).reshape(-1, features.shape[1])
         power = (self._matrix @ fine).reshape(len(self.azimuths_deg), -1, features.shape[1])
         return np.asarray(power.max(axis=1).T)
 

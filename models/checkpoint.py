@@ -1,7 +1,6 @@
 """A trained network with all that is needed to use it, in a file that cannot run code."""
 
 import io
-import pickle
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -15,8 +14,9 @@ from asdl.features.errors import AsdlError
 from asdl.features.planes import Subset
 from asdl.features.registry import custom_kinds, planes_of
 from asdl.features.settings import Settings
-from asdl.models.network import Model, Network, Shape
+from asdl.models.network import Model, Network, Shape, memory_format
 from asdl.models.registry import find_model
+from asdl.models.srp import SRP_OF_FORMAT_1
 from asdl.models.tasks import Task, task_in, task_of
 from asdl.pipeline.files import replacing
 from asdl.pipeline.manifest import Events, Views
@@ -25,12 +25,14 @@ from asdl.pipeline.store.reader import Store
 from asdl.pipeline.store.records import differences
 from asdl.pipeline.store.scaling import Scaler
 
-FORMAT = 1
+FORMAT = 2
 
 
 def check_format(path: Path, found: Any) -> None:
-    if found != FORMAT:
-        raise AsdlError(f"{path} has run format {found}; this asdl reads {FORMAT}. Upgrade asdl.")
+    if found not in range(1, FORMAT + 1):
+        raise AsdlError(
+            f"{path} has run format {found}; this asdl reads up to {FORMAT}. Upgrade asdl."
+        )
 
 
 @dataclass
@@ -44,12 +46,17 @@ class Checkpoint:
     scaler: Scaler
     events: Events = field(default_factory=Events)
     custom_kinds: list[str] = field(default_factory=list)
+    format: int = FORMAT
+    run: str | None = None  # the digest of its run's settings; format 1 has none
+    decibel_channels: list[int] = field(default_factory=list)  # which lose the recording's gain
     weights: dict[str, Any] = field(default_factory=dict)
     history: list[dict[str, Any]] = field(default_factory=list)  # a row for each finished epoch
     optimiser: dict[str, Any] = field(default_factory=dict)  # emptied when training ends
 
     @property
     def model(self) -> Model:
+        if self.format == 1 and self.model_name == "srp":
+            return SRP_OF_FORMAT_1
         return find_model(self.model_name)
 
     @property
@@ -101,11 +108,10 @@ class Checkpoint:
                     f"The model {self.model_name} has changed since this run. Install the earlier "
                     "version, or train again with --overwrite."
                 ) from None
-        return network.to(device=device, memory_format=torch.channels_last)  # type: ignore[no-any-return, call-overload]
+        return network.to(device=device, memory_format=memory_format(device))  # type: ignore[no-any-return, call-overload]
 
     def save(self, path: Path) -> None:
         plain = {
-            "format": FORMAT,
             "subset": [mic + 1 for mic in self.subset],
             "settings": self.settings.to_plain(),
             "views": self.views.model_dump(),
@@ -119,22 +125,25 @@ class Checkpoint:
 
     @classmethod
     def load(cls, path: Path) -> Self:
+        content = io.BytesIO(path.read_bytes())
         try:
-            with zipfile.ZipFile(path) as archive:
+            with zipfile.ZipFile(content) as archive:
                 if archive.testzip():  # torch writes checksums but does not read them
                     raise zipfile.BadZipFile
-            saved = torch.load(path, map_location="cpu", weights_only=True)
-            found = saved.pop("format")
-        except (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, KeyError, AttributeError):
+            content.seek(0)
+            saved = torch.load(content, map_location="cpu", weights_only=True)
+            check_format(path, saved["format"])
+            rich = {
+                "subset": tuple(mic - 1 for mic in saved["subset"]),
+                "settings": Settings.from_plain(saved["settings"]),
+                "views": Views.model_validate(saved["views"]),
+                "events": Events.model_validate(saved.get("events", {})),
+                "scaler": Scaler(**{name: part.numpy() for name, part in saved["scaler"].items()}),
+            }
+            return cls(**saved | rich)
+        except AsdlError:
+            raise
+        except Exception:  # damage to a zip's directory can raise nearly any kind
             raise AsdlError(
                 f"{path} is damaged, or is not an asdl checkpoint. Train again with --overwrite."
             ) from None
-        check_format(path, found)
-        rich = {
-            "subset": tuple(mic - 1 for mic in saved["subset"]),
-            "settings": Settings.from_plain(saved["settings"]),
-            "views": Views.model_validate(saved["views"]),
-            "events": Events.model_validate(saved.get("events", {})),
-            "scaler": Scaler(**{name: part.numpy() for name, part in saved["scaler"].items()}),
-        }
-        return cls(**saved | rich)

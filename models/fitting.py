@@ -4,14 +4,14 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 import torch
 
 from asdl.features.errors import AsdlError
 from asdl.models.checkpoint import Checkpoint
-from asdl.models.loader import Clips, load
+from asdl.models.loader import Batch, Clips, load
+from asdl.models.memory import clips_at_once
 from asdl.models.network import Network
 from asdl.pipeline.progress import progress, say
 from asdl.pipeline.text import duration_text
@@ -36,6 +36,26 @@ class Clock:
                 say(f"Expected duration: about {duration_text(seconds)}.")
 
 
+def _passes(checkpoint: Checkpoint) -> int:
+    return checkpoint.views.count if checkpoint.model.epoch_per_view else 1
+
+
+def epoch_clips(checkpoint: Checkpoint, clips: Clips) -> int:
+    """How many clips one epoch trains on."""
+    return _passes(checkpoint) * len(clips)
+
+
+def accumulate(network: Network, batch: Batch, at_once: int, scaler: torch.amp.GradScaler) -> float:
+    """Add the gradient of a batch's mean loss, a few clips at a time. Returns that loss."""
+    count, total = len(batch[0]), 0.0
+    parts = -(-count // at_once)
+    for features, targets in zip(*(x.tensor_split(parts) for x in batch), strict=True):
+        loss = network.loss(features, targets) * (len(features) / count)
+        scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
+        total += loss.item()
+    return total
+
+
 @dataclass(frozen=True)
 class Fitting:
     """How to fit, whatever the data."""
@@ -50,13 +70,16 @@ class Fitting:
     def fit(
         self,
         checkpoint: Checkpoint,
-        path: Path,
         clips: Clips,
         validate: Callable[[Network], dict[str, float | None]],
+        save: Callable[[], None],
     ) -> None:
         """Train until the checkpoint's history has all its epochs."""
         model, history = checkpoint.model, checkpoint.history
-        self.clock.clips_left -= len(history) * len(clips)
+        self.clock.clips_left -= len(history) * epoch_clips(checkpoint, clips)
+        at_once = clips_at_once(model, checkpoint.shape, clips.shape[1], self.device)
+        if at_once < model.batch_clips:
+            say(f"Memory is short: batches of {model.batch_clips} go {at_once} clips at a time.")
         torch.manual_seed(self.seed)
         network = checkpoint.network(self.device)
         optimiser = torch.optim.AdamW(
@@ -64,7 +87,6 @@ class Fitting:
         )
         scaler = torch.amp.GradScaler(enabled=self.device.type == "cuda")
         if checkpoint.optimiser:
-            say(f"Continuing from epoch {len(history)} of {path}.")
             optimiser.load_state_dict(checkpoint.optimiser["adam"])
             if checkpoint.optimiser["scaler"]:
                 scaler.load_state_dict(checkpoint.optimiser["scaler"])
@@ -72,20 +94,21 @@ class Fitting:
             # The random state and the rate follow from the epoch, so resuming cannot change them.
             rng = np.random.default_rng([self.seed, epoch])
             torch.manual_seed(int(rng.integers(2**63)))
-            size = model.batch_clips(checkpoint.shape)
-            batches = clips.shuffled(size, rng, augment=model.augment)
+            batches = [
+                batch
+                for _ in range(_passes(checkpoint))
+                for batch in clips.shuffled(model.batch_clips, rng, augment=model.augment)
+            ]
             began, total = time.monotonic(), 0.0
             network.train()
             with progress(f"Epoch {epoch + 1}", len(batches)) as advance:
                 for step, batch in enumerate(load(clips, batches, self.device, self.workers)):
                     factor = model.rate_factor(epoch + step / len(batches), self.epochs)
                     optimiser.param_groups[0]["lr"] = self.rate * factor
-                    loss = network.loss(*batch)
                     optimiser.zero_grad()
-                    scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
+                    total += accumulate(network, batch, at_once, scaler) / len(batches)
                     scaler.step(optimiser)
                     scaler.update()
-                    total += loss.item() / len(batches)
                     self.clock.tick(len(batch[0]))
                     advance(1)
             if not math.isfinite(total):
@@ -97,6 +120,6 @@ class Fitting:
             checkpoint.weights = network.state_dict()
             state = {"adam": optimiser.state_dict(), "scaler": scaler.state_dict()}
             checkpoint.optimiser = state if len(history) < self.epochs else {}
-            checkpoint.save(path)
+            save()
             shown = ", ".join(f"{name} {x:.4f}" for name, x in row.items() if x is not None)
             say(f"Epoch {epoch + 1}/{self.epochs}: {shown}")

@@ -10,6 +10,7 @@ import torch
 from asdl.features.arrays import Floats
 from asdl.features.engine import Engine
 from asdl.models.checkpoint import Checkpoint
+from asdl.models.levels import remove_gain
 from asdl.models.loader import Clips, clip_starts
 from asdl.models.network import Network
 from asdl.models.tasks import task_in
@@ -45,9 +46,14 @@ def _predict(
     network: Network, checkpoint: Checkpoint, frames: int, read: Reader
 ) -> Iterator[Floats]:
     settings, length = checkpoint.settings, checkpoint.task.clip_length
-    steps = length * settings.frames_per_label // checkpoint.model.time_pool
-    shape = len(checkpoint.scaler.mean), steps, settings.width
-    return predict(network, frames // settings.frames_per_label, shape, length, read)
+    pool = checkpoint.model.time_pool
+    shape = len(checkpoint.scaler.mean), length * settings.frames_per_label // pool, settings.width
+
+    def read_without_gain(first: int, out: Floats) -> None:
+        read(first, out)
+        remove_gain(out[:, : frames // pool], checkpoint.scaler, checkpoint.decibel_channels)
+
+    return predict(network, frames // settings.frames_per_label, shape, length, read_without_gain)
 
 
 def from_stack(network: Network, checkpoint: Checkpoint, stack: Stack) -> Iterator[Floats]:
@@ -88,6 +94,7 @@ def clips_for(
         snrs=snrs,
         scaler=checkpoint.scaler,
         time_pool=checkpoint.model.time_pool,
+        decibel_channels=checkpoint.decibel_channels,
     )
 
 

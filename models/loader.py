@@ -11,12 +11,14 @@ from torch.utils.data import DataLoader, Dataset
 
 from asdl.features.arrays import Floats
 from asdl.features.errors import AsdlError
+from asdl.models.levels import remove_gain
 from asdl.models.tasks import task_in
 from asdl.pipeline.selection import CLEAN
 from asdl.pipeline.store.reader import Store
 from asdl.pipeline.store.scaling import Scaler
 
 Batch = tuple[torch.Tensor, torch.Tensor]
+_LEVEL_SPREAD_DB = 15.0
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Clip:
     snr: str
     first: int  # label frame
     turn: int = 0  # which of the task's; the first changes nothing
+    add_db: float = 0.0  # to its level, once the recording's gain is removed
 
 
 class Clips(Dataset[Batch]):
@@ -33,6 +36,7 @@ class Clips(Dataset[Batch]):
     Features are (channel, time, bin). Targets are the task's, with NaN for what is not known, and
     so also past the end of a recording. Without a `scaler`, the statistics of these recordings are
     used: give the training set's to any other set. `time_pool` averages that many STFT frames.
+    The recording's gain is removed from `decibel_channels`.
     """
 
     def __init__(
@@ -45,6 +49,7 @@ class Clips(Dataset[Batch]):
         snrs: Sequence[str] = (CLEAN,),
         scaler: Scaler | None = None,
         time_pool: int = 1,
+        decibel_channels: Sequence[int] = (),
     ) -> None:
         settings, task, planes = store.settings, task_in(store), store.planes(feature, mics)
         self.stacks = {
@@ -57,6 +62,7 @@ class Clips(Dataset[Batch]):
         self.targets = {name: task.targets(labels) for name, labels in self.labels.items()}
         self.length, self.turns = task.clip_length, task.turns(planes)
         self.time_pool, self.frames_per_label = time_pool, settings.frames_per_label
+        self.decibel_channels = decibel_channels
         self.shape = (
             len(self.scaler.mean),
             self.length * settings.frames_per_label // time_pool,
@@ -94,17 +100,21 @@ class Clips(Dataset[Batch]):
                 row[..., :3] = row[..., :3] @ self.turns[clip.turn].matrix.T
             else:
                 stack.read(first, out, self.scaler, self.time_pool)
+            heard = out[:, : len(known) * self.frames_per_label // self.time_pool]
+            remove_gain(heard, self.scaler, self.decibel_channels, clip.add_db)
         return features, torch.from_numpy(wanted)
 
     def shuffled(self, size: int, rng: np.random.Generator, *, augment: bool) -> list[list[Clip]]:
-        """An epoch's batches. `augment` turns clips, and moves each by up to a quarter of one."""
+        """An epoch's batches. `augment` turns clips, and shifts them in time and level."""
         clips = [self.clips[n] for n in rng.permutation(len(self.clips))]
         if augment:
             moves = rng.integers(-(self.length // 4), self.length // 4 + 1, len(clips)).tolist()
             for n, (clip, move) in enumerate(zip(clips, moves, strict=True)):
                 last = len(self.targets[clip.recording]) - self.length
                 turn = int(rng.integers(len(self.turns))) if self.turns else 0
-                clips[n] = replace(clip, first=max(0, min(clip.first + move, last)), turn=turn)
+                first = max(0, min(clip.first + move, last))
+                add_db = rng.uniform(-_LEVEL_SPREAD_DB, _LEVEL_SPREAD_DB)
+                clips[n] = replace(clip, first=first, turn=turn, add_db=add_db)
         count = -(-len(clips) // size)
         return [clips[n::count] for n in range(count)]  # of even sizes: no tiny last batch
 

@@ -1,6 +1,6 @@
 """What the training loop needs of a network and of the way it is trained."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -55,18 +55,46 @@ class Model:
     epochs: int
     rate: float
     rate_factor: Callable[[float, int], float] = rise_and_fall  # given the epochs done, and in all
-    batch_clips: Callable[[Shape], int] = lambda _: 8
+    feature_rates: Mapping[str, float] = field(default_factory=dict)  # exceptions to `rate`
+    batch_clips: int = 8
+    epoch_per_view: bool = False  # an epoch visits each clip once for every view
+    # The memory that training needs for one STFT frame of a clip, if that can be too much.
+    training_bytes: Callable[[Shape], int] | None = None
     features: tuple[str, ...] = ()  # the only ones that it takes, best first
     time_pool: int = 1  # frames that the loader averages as it decodes them
-    augment: bool = False  # by shifts in time, and by any turns that the task has
+    augment: bool = False  # by shifts in time and level, and by any turns that the task has
     task: str = SPEAKER
     family: str | None = None  # models of one family can use each other's weights
     weight_decay: float = 0.0
 
+    def rate_for(self, feature: str) -> float:
+        return self.feature_rates.get(feature, self.rate)
 
-def half_precision(features: Tensor) -> torch.autocast:
-    """Mixed precision on CUDA, for convolutions. Positions need float32, so the head keeps it."""
-    return torch.autocast("cuda", torch.float16, enabled=features.is_cuda)
+
+def memory_format(device: torch.device) -> torch.memory_format:
+    """Channels-last is faster, but on MPS it gives wrong gradients (PyTorch issue 175189)."""
+    return torch.channels_last if device.type in ("cpu", "cuda") else torch.contiguous_format
+
+
+def convolve(
+    layers: Callable[[Tensor], Tensor], features: Tensor, bfloat16: bool = False
+) -> Tensor:
+    """Run convolutions in the device's fast layout and precision, and return float32.
+
+    That is float16 on CUDA. With `bfloat16`, a CPU that has instructions for it uses that.
+    """
+    features = features.contiguous(memory_format=memory_format(features.device))
+    if features.is_cuda:
+        precision = torch.autocast("cuda", torch.float16)
+    else:
+        precision = torch.autocast("cpu", torch.bfloat16, enabled=bfloat16 and _has_bfloat16())
+    with precision:
+        return layers(features).float()
+
+
+def _has_bfloat16() -> bool:
+    """Elsewhere bfloat16 is emulated, and slower than float32."""
+    return bool(torch.cpu._is_avx512_bf16_supported())
 
 
 def convolution(inputs: int, outputs: int) -> list[nn.Module]:

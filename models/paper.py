@@ -11,10 +11,12 @@ from asdl.models.network import (
     Shape,
     ViewHead,
     convolution,
-    half_precision,
+    convolve,
     miss,
     position_of,
 )
+
+_EPOCHS = 50
 
 
 class PaperCrnn(Network):
@@ -30,9 +32,8 @@ class PaperCrnn(Network):
         self.head = ViewHead(32, shape)
 
     def _outputs(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        with half_precision(features):
-            maps = self.blocks(features.contiguous(memory_format=torch.channels_last))
-        sequence, _ = self.recurrent(maps.float().mean(dim=3).transpose(1, 2))
+        maps = convolve(self.blocks, features, bfloat16=self.training)
+        sequence, _ = self.recurrent(maps.mean(dim=3).transpose(1, 2))
         out = self.head(self.dense(sequence))
         place = out[..., :-1]
         return place.sigmoid() if place.shape[-1] == 1 else place, out[..., -1].sigmoid()
@@ -48,11 +49,19 @@ class PaperCrnn(Network):
         return (miss(place, position).square().sum(-1) + doubt.square()).sum(dim=1).mean()
 
 
+def _rate_factor(done: float, epochs: int) -> float:
+    """Fixed for 30 of 50 epochs, then 10% less each epoch. Other lengths keep that shape."""
+    return 0.9 ** max(0, int(done * _EPOCHS / epochs) - 29)
+
+
 PAPER = Model(
     build=PaperCrnn,
-    epochs=50,
+    epochs=_EPOCHS,
     rate=1e-4,
-    rate_factor=lambda done, _: 0.9 ** max(0, int(done) - 29),
-    # The paper's batch is 32 (clip, view) pairs. So is ours, which keeps its steps per epoch.
-    batch_clips=lambda shape: max(2, round(32 / shape.views.count)),
+    feature_rates={"gcc-ref": 5e-4, "gcc": 5e-4, "salsa-lite": 7e-5},  # of the authors' models
+    rate_factor=_rate_factor,
+    batch_clips=32,
+    epoch_per_view=True,
+    # float32 input, and the maps and gradients of 64 + 32 + 16 + 8 filters a bin, six times over
+    training_bytes=lambda shape: 4 * shape.width * (2 * shape.channels + 6 * 120),
 )

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -38,6 +38,10 @@ class Spec:
     data: str  # a digest of the recordings that it learns from
 
     @property
+    def digest(self) -> str:
+        return nodes.digest(asdict(self))
+
+    @property
     def title(self) -> str:
         snrs = ",".join(self.snrs)
         return f"{self.feature}, microphones {self.mics}, SNR {snrs}, model {self.model}"
@@ -45,7 +49,8 @@ class Spec:
     def default_folder(self) -> Path:
         subset = f"{self.mics}mics" if self.mics.isdecimal() else "subset"
         name = re.sub(r"[^\w-]", "_", f"{self.feature[:40]}-{subset}-{self.model}")
-        return Path("runs") / f"{name}-{nodes.digest(asdict(self))[:6]}"
+        # The format is part of the name, so that a study never mixes runs of two releases.
+        return Path("runs") / f"{name}-{nodes.digest([self.digest, checkpoint.FORMAT])[:6]}"
 
 
 def data_digest(store: Store, recordings: Sequence[str], feature: str, mics: str) -> str:
@@ -68,6 +73,7 @@ class Run:
     spec: Spec
     store: Path
     learnt_from: list[str]  # digests of the training audio, so that none is later tested on
+    format: int = checkpoint.FORMAT
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -77,31 +83,63 @@ class Run:
             checkpoint.check_format(path, saved["format"])
             places = [folder / saved["store_from_here"], Path(saved["store"])]
             store = next((place for place in places if place.is_dir()), places[-1])
-            return cls(folder, Spec(**saved["spec"]), store, saved["learnt_from"])
-        except (FileNotFoundError, NotADirectoryError, json.JSONDecodeError, KeyError, TypeError):
+            return cls(folder, Spec(**saved["spec"]), store, saved["learnt_from"], saved["format"])
+        except AsdlError:
+            raise
+        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
             raise AsdlError(f"{folder} is not an asdl run: it has no valid {SETTINGS}.") from None
 
-    def claim(self, *, overwrite: bool) -> None:
-        """Start this run's folder, or confirm that it already is this run's."""
-        held = files.is_ours(self.folder, SETTINGS, "run")
+    def claim(self, *, overwrite: bool) -> Self:
+        """Start this run's folder, or confirm that it already is this run's.
+
+        A run that is continued keeps its format.
+        """
+        held, run = files.is_ours(self.folder, SETTINGS, "run"), self
         if held and overwrite:
             shutil.rmtree(self.folder / FOLDS, ignore_errors=True)
             for name in (SCORES, CHECKPOINT, HISTORY, LOSS_PLOT, POSITIONS_PLOT):
                 (self.folder / name).unlink(missing_ok=True)
-        elif held and (old := Run.open(self.folder).spec) != self.spec:
-            changes = records.differences(asdict(old), asdict(self.spec))
-            raise AsdlError(
-                f"{self.folder} holds another run: {changes}. "
-                "Give another --out, or add --overwrite to replace it."
-            )
+        elif held:
+            old = Run.open(self.folder)
+            if old.spec != self.spec:
+                changes = records.differences(asdict(old.spec), asdict(self.spec))
+                raise AsdlError(
+                    f"{self.folder} holds another run: {changes}. "
+                    "Give another --out, or add --overwrite to replace it."
+                )
+            run = replace(self, format=old.format)
         record = {
-            "format": checkpoint.FORMAT,
+            "format": run.format,
             "spec": asdict(self.spec),
             "store": str(self.store),
             "store_from_here": os.path.relpath(self.store.resolve(), self.folder.resolve()),
             "learnt_from": self.learnt_from,
         }
         write_json(self.folder / SETTINGS, record)
+        return run
+
+    def check_still_ours(self) -> None:
+        """Training calls this before each write. It takes no lock, as some file systems have none."""
+        now = Run.open(self.folder).spec
+        if now != self.spec:
+            raise AsdlError(
+                f"Another command has replaced the run in {self.folder}, with {now.title}. "
+                "Give each training its own --out."
+            )
+
+    def save(self, fit: checkpoint.Checkpoint, path: Path) -> None:
+        self.check_still_ours()
+        fit.save(path)
+
+    def load(self, path: Path) -> checkpoint.Checkpoint:
+        """One of this run's checkpoints, and no other run's."""
+        found = checkpoint.Checkpoint.load(path)
+        if found.run not in (None, self.spec.digest):
+            raise AsdlError(
+                f"{path} is from another run than {self.folder / SETTINGS} describes: "
+                f"{found.feature}, model {found.model_name}. Train again with --overwrite."
+            )
+        return found
 
     def open_store(self) -> Store:
         if not self.store.is_dir():
@@ -113,7 +151,7 @@ class Run:
     def trained(self, model: str | None = None) -> checkpoint.Checkpoint:
         """`model` may name one that differs from the run's only in when it stops."""
         path = self.folder / CHECKPOINT
-        found = checkpoint.Checkpoint.load(path) if path.exists() else None
+        found = self.load(path) if path.exists() else None
         if found is None or len(found.history) < self.spec.epochs:
             raise AsdlError(f"{self.folder} has not finished. Run its asdl-train command again.")
         if model and (name := spelling(model)) != found.model_name:

@@ -16,7 +16,7 @@ from asdl.models.network import (
     Shape,
     ViewHead,
     convolution,
-    half_precision,
+    convolve,
     miss,
     position_of,
 )
@@ -51,9 +51,7 @@ class SmallCrnn(Network):
         nn.init.zeros_(self.head.weight[:, 32:])
 
     def _outputs(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        with half_precision(features):
-            maps = self.blocks(features.contiguous(memory_format=torch.channels_last))
-        frames = maps.float().permute(0, 2, 3, 1).flatten(2)
+        frames = convolve(self.blocks, features).permute(0, 2, 3, 1).flatten(2)
         sequence = self.flat(frames.flatten(0, 1)).unflatten(0, frames.shape[:2])
         sequence = sequence + self.spectrum(features[:, 0].mT).mT
         out = self.head(self.dense(sequence + self.recurrent(sequence)[0]).relu())

@@ -15,7 +15,8 @@ from asdl.features.registry import custom_kinds, feature_name
 from asdl.models import inference, runs
 from asdl.models.checkpoint import Checkpoint
 from asdl.models.evaluation import labelled, test_outcomes
-from asdl.models.fitting import Clock, Fitting
+from asdl.models.fitting import Clock, Fitting, epoch_clips
+from asdl.models.levels import decibel_channels
 from asdl.models.loader import Clips, load
 from asdl.models.network import Network
 from asdl.models.pictures.run import loss_curve
@@ -83,7 +84,8 @@ def settle(options: Options, store: Store, device: torch.device) -> Spec:
             f"The model {name} cannot use {feature}. Give {' or '.join(model.features)}."
         )
     feature, mics = best_held(store, snrs[0], feature, mics, model.features)
-    epochs, rate = model.epochs and (options.epochs or model.epochs), options.rate or model.rate
+    epochs = (options.epochs or model.epochs) if model.epochs else 0
+    rate = options.rate or model.rate_for(feature)
     data = runs.data_digest(store, labelled(store, "train", "val"), feature, mics)
     return Spec(feature, mics, snrs, name, epochs, rate, options.folds, options.seed, data)
 
@@ -125,6 +127,7 @@ class _Fit:
             snrs=spec.snrs,
             scaler=None if spec.epochs else raw,
             time_pool=model.time_pool,
+            decibel_channels=decibel_channels(planes) if spec.epochs else [],
         )
         subset, views, scaler = store.subset(spec.mics), store.views(learn), self.clips.scaler
         self.checkpoint = Checkpoint(
@@ -137,22 +140,29 @@ class _Fit:
             scaler,
             store.catalog.events,
             custom_kinds(planes),
+            run=spec.digest,
+            decibel_channels=list(self.clips.decibel_channels),
         )
         self.held_out = inference.clips_for(self.checkpoint, store, held_out, spec.snrs)
 
-    def restore(self, path: Path) -> int:
+    def restore(self, run: Run, path: Path) -> int:
         """Take up the saved checkpoint, if there is one. Returns the epochs done."""
         if path.exists():
-            self.checkpoint = Checkpoint.load(path)
+            self.checkpoint = run.load(path)
+            self.clips.decibel_channels = self.checkpoint.decibel_channels
+            self.held_out.decibel_channels = self.checkpoint.decibel_channels
         return len(self.checkpoint.history)
 
-    def run(self, fitting: Fitting, path: Path) -> None:
+    def train(self, run: Run, fitting: Fitting, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        self.restore(path)
+        done = self.restore(run, path)
+        if 0 < done < fitting.epochs:
+            say(f"Continuing from epoch {done} of {path}.")
+        save = partial(run.save, self.checkpoint, path)
         if fitting.epochs:
-            fitting.fit(self.checkpoint, path, self.clips, self._validate)
-        else:
-            self.checkpoint.save(path)
+            fitting.fit(self.checkpoint, self.clips, self._validate, save)
+        elif not path.exists():
+            save()
         files.sweep(path.parent)
 
     def outcomes(self, device: torch.device) -> list[Any]:
@@ -187,7 +197,7 @@ def train(options: Options) -> tuple[Path, dict[str, Any]]:
     final.checkpoint.task.tolerance_deg(options.tolerance)
     learnt = sorted({store.audio_digest(name) for name in final.clips.targets})
     run = Run(options.out or spec.default_folder(), spec, store.root, learnt)
-    run.claim(overwrite=options.overwrite)
+    run = run.claim(overwrite=options.overwrite)
     work = (
         f"Training on {device}, with {counted(len(final.clips), 'clip')},"
         if spec.epochs
@@ -200,15 +210,15 @@ def train(options: Options) -> tuple[Path, dict[str, Any]]:
     paths = [run.folder / runs.FOLDS / str(n + 1) / runs.CHECKPOINT for n in range(len(folds))]
     fits = dict(zip([*paths, run.folder / runs.CHECKPOINT], [*folds, final], strict=True))
     mine = list(fits)[options.part[0] :: options.part[1]]
-    clock = Clock(spec.epochs * sum(len(fits[path].clips) for path in mine))
+    clock = Clock(spec.epochs * sum(epoch_clips(fits[p].checkpoint, fits[p].clips) for p in mine))
     fitting = Fitting(spec.epochs, spec.rate, spec.seed, device, workers, clock)
     if (run.folder / runs.SCORES).exists():
         say("That run has finished already; --overwrite would train it again.")
     for path in mine:
         if folds:
             say("Final fit" if fits[path] is final else f"Fold {path.parent.name} of {len(folds)}")
-        fits[path].run(fitting, path)
-    if not all(fit.restore(path) == spec.epochs for path, fit in fits.items()):
+        fits[path].train(run, fitting, path)
+    if not all(fit.restore(run, path) == spec.epochs for path, fit in fits.items()):
         say("This part is done. The last one to finish will write the scores.")
         return run.folder, {}
     return run.folder, _score(run, final, folds, device, options.tolerance)
@@ -241,6 +251,7 @@ def _write_results(
     scores: dict[str, Any],
     tolerance: str | None,
 ) -> None:
+    run.check_still_ours()
     if history := checkpoint.history:
         table = csv_text([history[0], *(row.values() for row in history)])
         files.ensure(run.folder / runs.HISTORY, table.encode())

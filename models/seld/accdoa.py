@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from asdl.features.settings import SELD
-from asdl.models.network import Model, Network, Shape, convolution, half_precision
+from asdl.models.network import Model, Network, Shape, convolution, convolve
 
 _TRACKS, _ACTIVE_ABOVE = 3, 0.5
 _MERGED_WITHIN = float(torch.tensor(15.0).deg2rad().cos())
@@ -28,9 +28,8 @@ class MultiAccdoa(Network):
 
     def _vectors(self, features: Tensor) -> Tensor:
         """(clip, frame, class, track, xyz)"""
-        with half_precision(features):
-            maps = self.blocks(features.contiguous(memory_format=torch.channels_last))
-        sequence, _ = self.recurrent(maps.float().permute(0, 2, 3, 1).flatten(2))
+        maps = convolve(self.blocks, features)
+        sequence, _ = self.recurrent(maps.permute(0, 2, 3, 1).flatten(2))
         vectors: Tensor = self.head(sequence).tanh().unflatten(-1, (self.classes, _TRACKS, 3))
         return vectors
 

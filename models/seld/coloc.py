@@ -13,7 +13,7 @@ from torch.nn import functional
 from asdl.features import intensity
 from asdl.features.arrays import Floats
 from asdl.features.settings import SELD
-from asdl.models.network import Model, Network, Shape, convolution, half_precision
+from asdl.models.network import Model, Network, Shape, convolution, convolve
 from asdl.models.seld.field import Busiest, Field
 
 _STOP_BELOW = 0.5
@@ -49,10 +49,8 @@ class _Conditioned(nn.Module):
         given = directions.any(dim=-1, keepdim=True)
         embedded = (self.embed(directions) * given).sum(dim=2) / given.sum(dim=2).clamp(min=1)
         gain, shift = embedded.mT[..., None].chunk(2, dim=1)
-        with half_precision(planes):
-            maps = self.first(planes.contiguous(memory_format=torch.channels_last))
-            maps = self.blocks(maps * (1 + gain) + shift)
-        sequence = self.flat(maps.float().permute(0, 2, 3, 1).flatten(2))
+        maps = convolve(lambda x: self.blocks(self.first(x) * (1 + gain) + shift), planes)
+        sequence = self.flat(maps.permute(0, 2, 3, 1).flatten(2))
         outputs: Tensor = self.head(sequence + self.recurrent(sequence)[0])
         return outputs
 

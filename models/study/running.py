@@ -56,8 +56,9 @@ class Study:
         self.model = self._settle_model(options.model or plan.model)
         model, self.epochs = find_model(self.model), options.epochs or plan.epochs
         self.seeds = range(options.seeds or plan.seeds if model.epochs else 1)
-        usual = [float(f"{model.rate * factor:.3g}") for factor in _RATE_FACTORS]
-        self.rates = (plan.rates or (usual if options.tune else [])) if model.epochs else []
+        self.planned_rates = plan.rates or []
+        tried = len(plan.rates or (_RATE_FACTORS if options.tune else ()))
+        self.rates_tried = tried if model.epochs and tried > 1 else 0
         self.tolerance = options.tolerance or plan.tolerance
         self.tolerance_deg = task_in(self.store).tolerance_deg(self.tolerance)
         self.tests: dict[Condition, list[str]] = {}
@@ -101,7 +102,7 @@ class Study:
     def _check_store(self) -> None:
         store = self.store
         needed = ["test", *["train"] * bool(find_model(self.model).epochs)]
-        for split in needed + ["val"] * (len(self.rates) > 1):
+        for split in needed + ["val"] * bool(self.rates_tried):
             if not labelled(store, split):
                 raise AsdlError(
                     f"{store.root} has no labelled {split} recordings, which this study needs. "
@@ -144,14 +145,17 @@ class Study:
 
     def _tuning(self, feature: str) -> list[Trial]:
         """One trial a rate, on the feature's largest subset and fewest SNRs."""
+        if not self.rates_tried:
+            return []
         own = [c for c in self.conditions if c.feature == feature]
         best = max(own, key=lambda c: (len(self.store.subset(c.mics)), -len(c.snrs)))
-        rates = self.rates if len(self.rates) > 1 else []
+        usual = find_model(self.model).rate_for(feature)
+        rates = self.planned_rates or [float(f"{usual * factor:.3g}") for factor in _RATE_FACTORS]
         return [self._trial(self._options(best, rate=rate)) for rate in rates]
 
     def _trials(self, condition: Condition) -> list[Trial]:
         """One a seed. There are none until the feature's tuning has chosen a rate."""
-        rate, tuning = next(iter(self.rates), None), self._tuning(condition.feature)
+        rate, tuning = next(iter(self.planned_rates), None), self._tuning(condition.feature)
         if tuning:
             scored = [(f1, t.spec.rate) for t in tuning if (f1 := t.validation_f1()) is not None]
             if not scored or len(scored) + sum(bool(t.failure()) for t in tuning) < len(tuning):
@@ -173,7 +177,7 @@ class Study:
     def _share(self) -> Iterator[tuple[Trial, list[str]]]:
         """This part's trials. With tuning it takes whole features, and so waits for no other."""
         part, parts = self.options.part
-        if len(self.rates) > 1:
+        if self.rates_tried:
             for feature in list(dict.fromkeys(c.feature for c in self.conditions))[part::parts]:
                 yield from ((trial, []) for trial in self._tuning(feature))
                 for c in (c for c in self.conditions if c.feature == feature):
@@ -190,10 +194,10 @@ class Study:
     def run(self) -> Results | None:
         """Returns the results so far, unless this is a dry run."""
         out, features = self.options.out, {c.feature for c in self.conditions}
-        tuning = f", after trying {len(self.rates)} rates for each of {len(features)} features"
+        tuning = f", after trying {self.rates_tried} rates for each of {len(features)} features"
         say(
             f"{counted(len(self.conditions) * len(self.seeds), 'run')} of the model {self.model}"
-            f"{tuning * (len(self.rates) > 1)}."
+            f"{tuning if self.rates_tried else ''}."
         )
         if self.refused:
             say(f"Refused: {counted(len(self.refused), 'condition')}.")
