@@ -18,7 +18,7 @@ from asdl.pipeline.audio import inspect_audio
 from asdl.pipeline.labels import talker, tragictalkers
 from asdl.pipeline.labels.talker_files import read_labels
 from asdl.pipeline.manifest import Recording, Rig, Views, beside, read_manifest
-from asdl.pipeline.tables import Table, csv_text, find_table
+from asdl.pipeline.tables import DEGREES, Table, csv_text, find_table
 
 COLUMNS = ("recording", "view", "frame", "time", "confidence", "azimuth", "x")
 _OURS, _THEIRS = ("recording", "frame", "confidence"), ("name", "time", "predicted x", "confidence")
@@ -33,6 +33,13 @@ def write_predictions(
     overwrite: bool,
 ) -> None:
     """From each recording's stretches of (frame, view, [position, confidence]), as they come."""
+    if path.is_dir():
+        raise AsdlError(f"{path} is a folder. Give --out a file, such as {path / 'talker.csv'}.")
+    if path.suffix.lower() not in (".csv", ""):
+        raise AsdlError(
+            f"{path}: predictions are written as CSV, not {path.suffix}. "
+            f"Give --out {path.with_suffix('.csv')}."
+        )
     files.check_free(path, overwrite=overwrite)
     path.parent.mkdir(parents=True, exist_ok=True)
     columns, fps = COLUMNS if views.width else COLUMNS[:-1], float(settings.fps)
@@ -78,14 +85,16 @@ def _read(path: Path, rig: Rig) -> _Rows:
     frame = table.whole_numbers("frame")
     table.require(frame >= 0, "frame", "Frames count from 0.")
     if "time" in table.columns:
-        late = np.abs(table.filled("time") * float(rig.fps) - frame) > 0.75
+        late = np.abs(table.seconds("time") * float(rig.fps) - frame) > 0.75
         table.require(~late, "time", f"The labels have {float(rig.fps):g} frames a second.")
     view = table.whole_numbers("view") - 1 if "view" in table.columns else np.zeros_like(frame)
     remedy = f"The labels have views 1 to {rig.views.count}."
     table.require((view >= 0) & (view < rig.views.count), "view", remedy)
     position = np.full(len(frame), np.nan)
     if "x" in table.columns and rig.views.width:
-        position = table.filled("x") / rig.views.width
+        position = (
+            table.filled("x", may_reach_1000=True) * table.scale("x", {"px": 1}) / rig.views.width
+        )
     elif "azimuth" not in table.columns:
         raise AsdlError(f"{path} is in pixels, and the labels have no image width. Give azimuths.")
     return _Rows(table, table.texts("recording"), view, frame, position)
@@ -133,7 +142,7 @@ def score_file(path: Path, truth_path: Path, tolerance: str | None) -> dict[str,
     if np.isnan(position).all():
         known = map(truth.labels, truth.names("train"))
         axes_deg = np.array(talker.with_offsets(rig.views, known, rig.field_of_view).axes_deg)
-        azimuth = rows.table.filled("azimuth")
+        azimuth = rows.table.filled("azimuth") * rows.table.scale("azimuth", DEGREES)
         position = geometry.image_position(azimuth, rig.field_of_view, axes_deg[rows.view])
     values = np.stack([position, rows.table.filled("confidence")], axis=1)
     rows_of = defaultdict(list)
@@ -152,7 +161,9 @@ def score_file(path: Path, truth_path: Path, tolerance: str | None) -> dict[str,
         single = np.ones(len(values), bool)
         single[mine] = (predicted[places] == values[mine]).all(axis=1)
         rows.table.require(single, "confidence", "Another row predicts that frame. Keep one.")
-        for frame, view in np.argwhere(np.isnan(predicted[..., 1]) & ~np.isnan(wanted[..., 1]))[:1]:
+        missing = np.argwhere(np.isnan(predicted[..., 1]) & ~np.isnan(wanted[..., 1]))
+        if len(missing):
+            frame, view = missing[0]
             raise AsdlError(
                 f"{path} has no prediction for frame {frame}, view {view + 1} of {name!r}, which "
                 f"{truth.path} labels. Predict every labelled test frame."

@@ -96,7 +96,7 @@ def read_yaml(path: Path, model: type[M]) -> M:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
         line = f", line {mark.line + 1}" if mark else ""
         raise AsdlError(
-            f"{path}{line}: {str(problem).splitlines()[0]}. Correct the YAML: UTF-8, indented "
+            f"{path}{line}: {str(problem).splitlines()[0]}. Correct the YAML: indented "
             "with spaces, and with # before any title or comment."
         ) from None
     if not isinstance(tree, dict):

@@ -1,5 +1,6 @@
 """A folder of DCASE predictions, with a file for each recording: write one, or score one."""
 
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,11 @@ from asdl.pipeline import files
 from asdl.pipeline.labels import events
 from asdl.pipeline.manifest import Events, beside, read_manifest
 
+# A folder's name may hold a dot too, as in `snr.10` or `run.test`.
+_FILE_SUFFIX = re.compile(
+    r"(?i)\.([ct]sv|txt|rttm|jsonl?|ya?ml|xlsx?|h5|np[yz]|mat|parquet|zip|gz)"
+)
+
 
 def file_name(recording: str) -> str:
     """Any id gives a name within the folder, and not a hidden one."""
@@ -26,6 +32,11 @@ def write_predictions(
     folder: Path, outputs: Mapping[str, Iterable[Floats]], classes: int, *, overwrite: bool
 ) -> None:
     """From each recording's stretches of stacked tracks, as they come."""
+    if folder.is_file() or (_FILE_SUFFIX.fullmatch(folder.suffix) and not folder.is_dir()):
+        raise AsdlError(
+            f"{folder} names a file, but seld writes a CSV file for each recording. "
+            "Give --out a folder, such as predictions."
+        )
     for name in outputs:
         files.check_free(folder / file_name(name), overwrite=overwrite)
     folder.mkdir(parents=True, exist_ok=True)
@@ -72,13 +83,14 @@ def score_folder(
         known, classes = set(references), classes or Events().classes
     if not references:
         raise AsdlError(f"{truth} has no test labels. Give a folder of them, or a manifest.")
-    for name in sorted(references.keys() - predictions.keys()):
+    if missing := references.keys() - predictions.keys():
+        name = min(missing)
         raise AsdlError(
             f"{folder} has no {name}, for {references[name]}. Add it, empty if nothing was found; "
             "or give a manifest as --truth, to score its test recordings alone."
         )
-    for name in sorted(predictions.keys() - known):
-        raise AsdlError(f"{predictions[name]} has no labels in {truth}. Move it away.")
+    if unknown := predictions.keys() - known:
+        raise AsdlError(f"{predictions[min(unknown)]} has no labels in {truth}. Move it away.")
     outcomes = []
     for name, path in references.items():
         reference = events.read_events(path, classes, truth_form or "polar")

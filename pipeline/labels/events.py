@@ -13,7 +13,7 @@ from asdl.features import geometry
 from asdl.features.arrays import Doubles, Floats
 from asdl.features.errors import AsdlError
 from asdl.pipeline.manifest import Events
-from asdl.pipeline.tables import bare_table
+from asdl.pipeline.tables import DEGREES, bare_table
 
 FIELDS = ("x", "y", "z", "class", "row")  # the official scores depend on a frame's order of rows
 CLASS, ROW = 3, 4
@@ -44,13 +44,14 @@ def read_events(path: Path, classes: int, six_columns: str, frames: int = MAX_FR
         vectors /= largest
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     else:
-        azimuth, elevation = table.filled("azimuth"), table.filled("elevation")
+        azimuth = table.filled("azimuth") * table.scale("azimuth", DEGREES)
+        elevation = table.filled("elevation") * table.scale("elevation", DEGREES)
         table.require(np.abs(azimuth) <= 360, "azimuth", "Give degrees, from -360 to 360.")
         table.require(np.abs(elevation) <= 180, "elevation", "Give degrees.")
         if "distance" in table.columns:
             length = np.linalg.norm([azimuth, elevation, table.filled("distance")], axis=0)
             remedy = "These look like x, y, z, but six columns of labels end in a distance in cm."
-            table.require(np.full(len(length), length.max() > 2), "distance", remedy)
+            table.require(np.full(len(length), length.max(initial=0) > 2), "distance", remedy)
         vectors = geometry.direction(azimuth, elevation)
     return np.column_stack([frame, kind, source, vectors])[frame < frames]
 

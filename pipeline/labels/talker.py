@@ -34,10 +34,16 @@ def with_offsets(views: Views, labels: Iterable[Floats], field_of_view_deg: floa
     """
     if views.offsets is not None or views.width is None or views.count == 1:
         return views
+    pixels = [some[..., X] for some in labels if some.shape[1] == views.count]
+    rough = _rough_offsets_deg(pixels, views.count, field_of_view_deg / views.width)
     normal, right = np.zeros((views.count, views.count)), np.zeros(views.count)
-    for x in (some[..., X] for some in labels if some.shape[1] == views.count):
+    for x in pixels:
         seen = ~np.isnan(x)
         angles = np.nan_to_num(x.astype(float)) / views.width * field_of_view_deg
+        # Whole turns bring each view's angle next to that of the first view that sees the talker.
+        aligned = angles - rough
+        first = np.take_along_axis(aligned, seen.argmax(axis=1, keepdims=True), axis=1)
+        angles -= 360 * np.round((aligned - first) / 360) * seen
         share = seen / np.maximum(seen.sum(axis=1, keepdims=True), 1)
         normal += np.diag(seen.sum(axis=0)) - share.T @ seen
         right += (angles - share * angles.sum(axis=1, keepdims=True)).sum(axis=0)
@@ -45,9 +51,26 @@ def with_offsets(views: Views, labels: Iterable[Floats], field_of_view_deg: floa
     return views.model_copy(update={"offsets": offsets.round(4).tolist()})
 
 
+def _rough_offsets_deg(pixels: list[Floats], count: int, deg_per_px: float) -> Doubles:
+    """Chain the views by the circular mean of their differences, best-supported pair first."""
+    pairs = np.zeros((count, count), complex)
+    for x in pixels:
+        phasors = np.nan_to_num(np.exp(1j * np.radians(x.astype(float) * deg_per_px)))
+        pairs += phasors.conj().T @ phasors
+    offsets, placed = np.zeros(count), np.arange(count) == 0
+    while not placed.all():
+        support = np.where(np.outer(placed, ~placed), np.abs(pairs), -1)
+        old, new = divmod(int(support.argmax()), count)
+        offsets[new] = offsets[old] + np.angle(pairs[old, new], deg=True)
+        placed[new] = True
+    return offsets
+
+
 def azimuths_deg(labels: Floats, views: Views, field_of_view_deg: float) -> Doubles:
-    """Each frame's azimuth in the array's frame, from all the views that know it."""
+    """Each frame's azimuth in the array's frame, as the circular mean of the views that know it."""
     if views.width is None or np.isnan(labels[..., X]).all():
         return labels[:, 0, AZIMUTH].astype(float)
     each = geometry.azimuth_of(labels[..., X] / views.width, field_of_view_deg, views.axes_deg)
-    return np.asarray(np.ma.masked_invalid(each).mean(axis=1).filled(np.nan))
+    resultant = np.nansum(np.exp(1j * np.radians(each)), axis=1)
+    mean = geometry.wrapped_deg(np.angle(resultant, deg=True))
+    return np.where(np.isnan(each).all(axis=1), np.nan, mean)

@@ -2,7 +2,6 @@
 
 import math
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,17 +9,28 @@ import numpy as np
 from asdl.features import geometry
 from asdl.features.arrays import Doubles, Floats, Ints
 from asdl.features.errors import AsdlError
+from asdl.pipeline.labels.audacity import read_track
 from asdl.pipeline.labels.talker import ACTIVE, AZIMUTH, FIELDS, MAX_FRAMES, X
 from asdl.pipeline.manifest import Rig, Views
-from asdl.pipeline.tables import Table, bare_table, find_table
+from asdl.pipeline.tables import DEGREES, Table, find_table
 
-_HEADERS = (("frame", "active"), ("start", "end"))
-# In Audacity: `-30`, `30°`, `az=30`, `Ann: -30`, `Ann: 12.5 deg`. Not `speaker 1` or `Speaker: 1`.
-_NAMED_AZIMUTH = re.compile(
-    r"(?i)(?:(?:.*\W)?az(?:imuth)?[=:\s]*|.*[=:]\s*(?=[-+−]|.*(?:°|deg)))?"
-    r"([-+−]?[\d.,]+)\s*(?:°|deg\w*)?"
+_FRAMES = ("frame", "active")
+_INTERVALS = (
+    ("start", "end"),
+    ("start", "stop"),
+    ("start", "finish"),
+    ("begin", "end"),
+    ("onset", "offset"),
+    ("onset", "end"),
+    ("from", "to"),
+    ("tmin", "tmax"),
+    ("start", "duration"),
+    ("begin", "duration"),
+    ("onset", "duration"),
 )
-_NOT_SPEECH = {"silence", "silent", "sil", "pause", "noise", "none"}
+_AZIMUTHS = ("azimuth", "az", "azi", "doa", "angle")
+_TIME_COLUMN = re.compile(r"(frame[ _]?)?(t|times?|time[ _]?stamp|sec(ond)?s?|start|begin|onset)")
+_TIME = re.compile(r"(\d+:){0,2}\d*[.,]?\d+([eE][-+]?\d+)?")
 
 
 def read_labels(path: Path, rig: Rig, frames: int | None, at_least: int = 1) -> Floats:
@@ -28,37 +38,81 @@ def read_labels(path: Path, rig: Rig, frames: int | None, at_least: int = 1) -> 
 
     If that is not known, the recording lasts as long as its labels, or `at_least` frames.
     """
-    table = find_table(path, _HEADERS) or _audacity(path)
-    if ("azimuth" in table.columns) == ("x" in table.columns):
+    table = find_table(path, (_FRAMES, *_INTERVALS), may_be_empty=True) or read_track(path)
+    azimuth, by_frame = _azimuth_column(table), table.columns.keys() >= set(_FRAMES)
+    if by_frame and not table.lines:
         raise AsdlError(
-            f"{path} has the columns {', '.join(table.columns)}. It needs exactly one of azimuth "
-            "(degrees) and x (pixels); its values may be blank."
+            f"{path} has no rows, and a frame with no row is unlabelled. For a silent recording, "
+            "give the header start,end,azimuth alone; otherwise leave the file out."
         )
     rows = np.full((len(table.lines), len(FIELDS)), np.nan, np.float32)
     rows[:, ACTIVE] = active = table.numbers("active") if "active" in table.columns else 1
     table.require((active == 0) | (active == 1), "active", "Give 0 or 1.")
-    if "azimuth" in table.columns:
-        rows[:, AZIMUTH], view, count = _azimuths(table), np.zeros(len(rows), np.int64), 1
+    if azimuth:
+        rows[:, AZIMUTH] = _azimuths(table, azimuth)
+        view, count = np.zeros(len(rows), np.int64), 1
     else:
         views = rig.views
         rows[:, X], view, count = _pixels(table, views), _views(table, views), views.count
     rows[rows[:, ACTIVE] == 0, ACTIVE + 1 :] = np.nan
-    fps, by_frame = float(rig.fps), {"frame", "active"} <= table.columns.keys()
-    times = table.whole_numbers("frame") if by_frame else _seconds(table, "end")
+    fps = float(rig.fps)
     if frames is None:
-        last = times.max() + 1 if by_frame else np.ceil(times.max() * fps)
+        if by_frame:
+            last = table.whole_numbers("frame").max() + 1
+        else:
+            last = np.ceil(_spans(table)[1].max(initial=0) * fps)
         frames = int(min(max(last, at_least, 1), MAX_FRAMES // count))
     labels = np.full((frames, count, len(FIELDS)), np.nan, np.float32)
-    (_fill_frames if by_frame else _fill_intervals)(labels, table, rows, view, fps)
+    fill = _fill_frames if by_frame else _fill_intervals
+    fill(labels, table, rows, view, fps)
     return labels
 
 
 def counts_frames(path: Path) -> bool:
     """Whether the file is a table of frames, which means nothing without a frame rate."""
-    return find_table(path, _HEADERS[:1]) is not None
+    return find_table(path, [_FRAMES], may_be_empty=True) is not None
+
+
+def _azimuth_column(table: Table) -> str | None:
+    """None if positions are in pixels."""
+    if "x" in table.columns and "azimuth" not in table.columns:
+        return None
+    found = [name for name in _AZIMUTHS if name in table.columns]
+    if "x" in table.columns or not found or (len(found) > 1 and "azimuth" not in found):
+        raise AsdlError(
+            f"{table.path} has the columns {', '.join(table.columns)}. It needs exactly one of "
+            "azimuth (degrees) and x (pixels); its values may be blank."
+        )
+    return found[0]
+
+
+def _check_frame_rate(table: Table, column: str, fps: float) -> None:
+    """Times may be rounded, and may mark any part of a frame, but must keep step with frames."""
+    table = table.only([bool(_TIME.fullmatch(cell.strip())) for cell in table.columns[column]])
+    if not table.lines:
+        return  # blanks, dates or words, which show no rate
+    frame, time = table.whole_numbers("frame"), table.seconds(column)
+    rounded_to = (10.0**-n for n in range(4) if np.allclose(time, time.round(n), 0, 1e-7))
+    slack = next(rounded_to, 0) + 0.5 / fps
+    lead, first, last = time - frame / fps, frame.argmin(), frame.argmax()
+    good = np.abs(lead - lead[first]) <= slack
+    if frame[first] > 1:  # with no row at the clock's origin, that is taken to be 0
+        good &= np.abs(lead) <= slack + 1 / fps
+    shown = "another frame rate"
+    if time[last] > time[first]:
+        shown = f"about {(frame[last] - frame[first]) / (time[last] - time[first]):.4g} fps"
+    table.require(
+        good,
+        column,
+        f"That column shows {shown}, but fps is {fps:g}, which puts the frame at "
+        f"{frame[good.argmin()] / fps:.3f} s. Correct fps, state a unit as in {column} (ms), or "
+        "rename the column if it is not the time in the recording.",
+    )
 
 
 def _fill_frames(labels: Floats, table: Table, rows: Floats, view: Ints, fps: float) -> None:
+    for column in filter(_TIME_COLUMN.fullmatch, table.columns):
+        _check_frame_rate(table, column, fps)
     frame, frames = table.whole_numbers("frame"), len(labels)
     table.require(
         (frame >= 0) & (frame < frames),
@@ -76,23 +130,31 @@ def _fill_frames(labels: Floats, table: Table, rows: Floats, view: Ints, fps: fl
     )
 
 
-def _seconds(table: Table, column: str) -> Doubles:
-    clock = [":" in cell for cell in table.columns[column]]
-    table.require(np.logical_not(clock), column, "Give seconds, as in 63.5.")
-    return table.filled(column) * table.scale(column, {"s": 1.0, "ms": 1e-3})
+def _span_columns(table: Table) -> tuple[str, str]:
+    return next(pair for pair in _INTERVALS if table.columns.keys() >= set(pair))
+
+
+def _spans(table: Table) -> tuple[Doubles, Doubles]:
+    """Each interval's start and end in seconds."""
+    opens, closes = _span_columns(table)
+    start, end = table.seconds(opens), table.seconds(closes)
+    if closes == "duration":
+        end += start
+    table.require(start >= 0, opens, "Give seconds from the start of the recording.")
+    table.require(end > start, closes, "An interval must end after it starts.")
+    return start, end
 
 
 def _fill_intervals(labels: Floats, table: Table, rows: Floats, view: Ints, fps: float) -> None:
     """A frame belongs to the interval that holds its middle. All other frames are silent."""
-    start, end, frames = _seconds(table, "start"), _seconds(table, "end"), len(labels)
-    table.require(start >= 0, "start", "Give seconds from the start of the recording.")
-    table.require(end > start, "end", "An interval must end after it starts.")
+    (start, end), frames, closes = _spans(table), len(labels), _span_columns(table)[1]
     table.require(
         end <= (frames + 1) / fps,
-        "end",
-        f"The audio lasts {frames / fps:.2f} s. Give seconds, or a heading such as end (ms).",
+        closes,
+        f"The audio lasts {frames / fps:.2f} s. Give seconds, or a heading such as {closes} (ms).",
     )
-    labels[:, np.unique(view), ACTIVE] = 0
+    labelled_views = np.unique(view) if table.lines else slice(None)
+    labels[:, labelled_views, ACTIVE] = 0
     order = np.lexsort((end, start, view))
     for before, row in zip([None, *order], order, strict=False):
         if before is not None and view[before] == view[row] and start[row] < end[before] - 1e-6:
@@ -107,39 +169,9 @@ def _fill_intervals(labels: Floats, table: Table, rows: Floats, view: Ints, fps:
         labels[first:stop, view[row]] = rows[row]
 
 
-def _audacity(path: Path) -> Table:
-    try:
-        table = bare_table(path, ("start", "end", "azimuth"), skip=("\\",))  # \ is a spectral range
-    except AsdlError:
-        table = None
-    # Without a header, `0,1,30` might be a frame or an interval; Audacity writes 0.000000.
-    if (
-        not table
-        or not table.lines
-        or not all(re.search(r"[.,]\d", c) for c in table.columns["end"])
-    ):
-        raise AsdlError(
-            f"{path} has no header row that we know, and is not an Audacity label track. Start it "
-            "with frame,active,azimuth or start,end,azimuth, and save it as UTF-8."
-        )
-    names = [cell.strip() for cell in table.columns["azimuth"]]
-    found = [_NAMED_AZIMUTH.fullmatch(name[:200]) for name in names]
-    table.require(
-        [
-            bool(match) or not re.search(r"\d", name)
-            for match, name in zip(found, names, strict=True)
-        ],
-        "azimuth",
-        "Name a label by its azimuth, as in -30 or Ann: 30°; or without digits if that is unknown.",
-    )
-    active = ["0" if name.lower() in _NOT_SPEECH else "1" for name in names]
-    read = {"azimuth": [match[1] if match else "" for match in found], "active": active}
-    return replace(table, columns=table.columns | read)
-
-
-def _azimuths(table: Table) -> Doubles:
-    azimuth = table.numbers("azimuth") * table.scale("azimuth", {"deg": 1, "rad": 180 / np.pi})
-    table.require(~(np.abs(azimuth) > 360), "azimuth", "Give degrees, from -360 to 360.")
+def _azimuths(table: Table, column: str) -> Doubles:
+    azimuth = table.numbers(column) * table.scale(column, DEGREES)
+    table.require(~(np.abs(azimuth) > 360), column, "Give degrees, from -360 to 360.")
     return geometry.wrapped_deg(azimuth)
 
 

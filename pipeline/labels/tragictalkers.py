@@ -45,7 +45,7 @@ def _camera(name: str) -> tuple[str, int]:
 
 def frames_at(table: Table, column: str) -> Ints:
     """From times in seconds, which the authors round to two decimals."""
-    time = table.filled(column)
+    time = table.seconds(column)
     table.require((time >= 0) & (time * FPS < MAX_FRAMES // VIEWS), column, "Give seconds.")
     return np.rint(time * FPS).astype(np.int64)
 
