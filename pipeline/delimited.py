@@ -58,7 +58,7 @@ def read_lines(path: Path) -> list[str]:
     lines = io.StringIO(read_text(path, MAX_MB), newline=None).readlines()
     if lines and re.fullmatch(r'(?i)"?sep=.?"?\s*', lines[0]):  # Excel's hint
         lines[0] = "\n"
-    return lines
+    return ["\n" if re.fullmatch(r"```\w*\s*", line) else line for line in lines]  # as pasted
 
 
 def sniff(lines: Sequence[str], accepts: Callable[[Row], bool], top: int = 0) -> Row | None:

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -31,11 +32,14 @@ _UNIT_NAMES = dict.fromkeys(("°", "degree", "degrees"), "deg") | {
     "metres": "m",
     "meters": "m",
 }
+_UNITS = {"cm", "mm", *_UNIT_NAMES.values()}
 _WITH_UNIT = re.compile(
     rf"(.+?)(?:\s*[(\[]\s*([^)\]]+?)\s*[)\]]|[ _/]+([mc]?m|m?s|px|deg|rad|{'|'.join(_UNIT_NAMES)}))"
 )
 _SPACED_HEADING = re.compile(r"\S+(?: [(\[]\S*[)\]])?")  # `x (mm)` is one
 _THOUSANDS = re.compile(r"\s*[1-9]\d?[.,]\d{3}\s*")
+# Thousands that can be nothing else: 1,224.5 or 1.224,5 or 1 224
+_GROUPED = re.compile(r"[1-9]\d{0,2}(?:([.,])\d{3}(?!\1)[.,]\d+|( )\d{3}(?:[.,]\d+)?)")
 _EDGE = "start|end|begin|stop|onset|offset"
 _EDGE_TIME = re.compile(rf"({_EDGE})[ _.-]?time|t(?:ime)?[ _.-]?({_EDGE})")
 _CLOCK = re.compile(r"(?:(\d{1,4}):(?=[0-5]?\d:))?(\d{1,5}):([0-5]\d(?:\.\d*)?)")
@@ -59,8 +63,10 @@ class Table:
 
     def only(self, wanted: ArrayLike) -> "Table":
         """The rows that a mask picks."""
-        rows = np.flatnonzero(wanted)
-        columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
+        rows = np.flatnonzero(wanted).tolist()
+        columns: dict[str, Sequence[str]] = {
+            name: [cells[row] for row in rows] for name, cells in self.columns.items()
+        }
         return replace(self, lines=[self.lines[row] for row in rows], columns=columns)
 
     def numbers(self, column: str, *, may_reach_1000: bool = False) -> Doubles:
@@ -70,14 +76,33 @@ class Table:
             values = np.array([float(cell) if cell else np.nan for cell in cells])
         except ValueError:
             values = np.array([_number(cell) for cell in cells])
-            commas = [cell for cell in cells if "," in cell]
-            if may_reach_1000 and all(map(_THOUSANDS.fullmatch, commas)):
-                remedy = "The comma could mark thousands or decimals: remove it, or use a point."
-                self.require(["," not in cell for cell in cells], column, remedy)
             commented = np.isinf(values) & [cell.startswith("#") for cell in cells]
             self.require(~commented, column, "Give a number, or delete the row if it is not data.")
+            self._check_marks(column, may_reach_1000=may_reach_1000)
+        else:
+            if may_reach_1000:
+                self._check_marks(column, may_reach_1000=True)
         self.require(~np.isinf(values), column, "Give a number.")
         return values
+
+    def _check_marks(self, column: str, *, may_reach_1000: bool) -> None:
+        """Refuse 1,224 or 1.224 where the column's other cells leave its meaning in doubt."""
+        cells = self.columns[column]
+        doubtful = [bool(_THOUSANDS.fullmatch(cell)) for cell in cells]
+        clear = [cell for cell, doubt in zip(cells, doubtful, strict=True) if not doubt]
+        decimal_marks = {re.sub(r"[^.,]", "", cell)[-1:] for cell in clear} - {""}
+        if decimal_marks:
+            suspect = {".", ","} - decimal_marks
+        elif may_reach_1000:
+            suspect = {".", ","} if any(cell.strip().isdigit() for cell in clear) else {","}
+        else:
+            return
+        good = [
+            not (doubt and suspect.intersection(cell))
+            for cell, doubt in zip(cells, doubtful, strict=True)
+        ]
+        remedy = "That could mark thousands or decimals: remove the mark, or add a decimal place."
+        self.require(good, column, remedy)
 
     def filled(self, column: str, *, may_reach_1000: bool = False) -> Doubles:
         """A column's values, none of which may be blank."""
@@ -121,7 +146,10 @@ class Table:
 
 def _number(cell: str) -> float:
     """Infinity stands for what is not a number."""
-    text = plain_number(cell).lower().removesuffix("°")
+    text = unicodedata.normalize("NFKC", cell).strip()
+    if grouped := _GROUPED.fullmatch(text):
+        text = text.replace(grouped[1] or grouped[2], "")
+    text = plain_number(text).lower().removesuffix("°")
     try:
         return float(text)
     except ValueError:
@@ -185,9 +213,25 @@ def find_table(
     if first and header.cells[0].startswith("#"):  # NumPy writes a header as it was typed
         separator = first.separator
     table = _table(path, lines, header.last_line, separator, _names(header))
+    table = _with_row_of_units(replace(table, units=_units(header)))
     if not table.lines and (not may_be_empty or any(map(delimited.is_value, header.cells))):
         raise AsdlError(f"{path} has no rows under its header. Add some, or leave the file out.")
-    return replace(table, units=_units(header))
+    return table
+
+
+def _with_row_of_units(table: Table) -> Table:
+    """The table with the units that a row under its header gives, if it has such a row."""
+    if not table.lines:
+        return table
+    first = {name: cells[0].strip(" ()[]").lower() for name, cells in table.columns.items()}
+    units = {name: _UNIT_NAMES.get(cell, cell) for name, cell in first.items() if cell.strip("-")}
+    if any(re.search(r"\d", unit) for unit in units.values()):
+        return table
+    if units and _UNITS.isdisjoint(units.values()):
+        return table
+    if any(table.units.get(name, unit) != unit for name, unit in units.items()):
+        raise AsdlError(f"{table.path}, line {table.lines[0]}: these units are not the header's.")
+    return replace(table.only(np.arange(len(table.lines)) > 0), units=table.units | units)
 
 
 def _check_no_data_above(path: Path, lines: list[str], header: Row, keys: set[str]) -> None:
