@@ -63,6 +63,11 @@ def max_path_difference_m(positions: Doubles, field_of_view_deg: float) -> float
     return float((np.hypot(x, y) * np.cos(out_of_view)).max())
 
 
+def path_differences_m(positions: Doubles, azimuths_deg: Doubles) -> Doubles:
+    """The largest path difference between two microphones, for each of some azimuths."""
+    return np.asarray(np.ptp(direction(azimuths_deg) @ positions.T, axis=-1))
+
+
 def line_axis_deg(positions: Doubles) -> float | None:
     """The azimuth, from 0 to 180, of the line on which the microphones lie as seen from above.
 

@@ -1,7 +1,7 @@
 """Everything, apart from the audio, that a plane's values depend on."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from fractions import Fraction
 from typing import Any, Self
 
@@ -18,6 +18,7 @@ DIAGONAL_LOADING = 0.01
 MAX_WIDTH = 4096
 _LINEAR_TOP_HZ = 6000
 _SELD_WINDOW_S = 0.04
+_FRAMES_PER_LABEL = {SPEAKER: 16, SELD: 5}
 
 
 @dataclass(frozen=True)
@@ -81,22 +82,14 @@ class Settings:
         else:
             positions = geometry.checked_positions(mics)
             path_m = geometry.max_path_difference_m(positions, field_of_view)
-        lags = 2 * math.ceil(round(path_m / speed_of_sound * sample_rate, 9)) + 1
-        needed = max(64, math.ceil(lags / 16) * 16)
-        if needed > MAX_WIDTH:
-            raise AsdlError(
-                f"mics lie {path_m:g} m apart, which needs {needed} lags; the limit is "
-                f"{MAX_WIDTH}. Check that coordinates are in metres."
-            )
+        needed = _width_for(path_m / speed_of_sound * sample_rate)
         width = needed if width is None else width
         if width % 16 or not needed <= width <= MAX_WIDTH:
             raise AsdlError(f"width is {width}. Give a multiple of 16, {needed} to {MAX_WIDTH}.")
         if task not in (SPEAKER, SELD):
             raise AsdlError(f"task is {task!r}. Give {SPEAKER} or {SELD}.")
-        window = 512 if task == SPEAKER else 2 * round(sample_rate * _SELD_WINDOW_S / 2)
-        n_fft = 1 << (window - 1).bit_length()
-        while width > n_fft // 2 or mel.has_empty_band(sample_rate, n_fft, width):
-            n_fft, window = 2 * n_fft, 2 * window
+        fps = Fraction(fps if isinstance(fps, Fraction) else float(fps)).limit_denominator(10**4)
+        n_fft, window = _stft_sizes(sample_rate, fps, width, task)
         low_hz, high_hz = band or (0, sample_rate / 2)
         high_hz = min(high_hz, sample_rate / 2)
         if not 0 <= low_hz <= high_hz - 2 * sample_rate / n_fft:
@@ -106,13 +99,13 @@ class Settings:
             )
         return cls(
             sample_rate=sample_rate,
-            fps=Fraction(fps if isinstance(fps, Fraction) else float(fps)).limit_denominator(10**4),
+            fps=fps,
             mics=tuple(map(tuple, (positions + 0.0).tolist())),
             field_of_view_deg=float(field_of_view),
             speed_of_sound=float(speed_of_sound),
             band_hz=(float(low_hz), float(high_hz)),
             diagonal_loading=float(diagonal_loading),
-            frames_per_label=16 if task == SPEAKER else 5,
+            frames_per_label=_FRAMES_PER_LABEL[task],
             width=width,
             n_fft=n_fft,
             window=window,
@@ -148,6 +141,43 @@ class Settings:
         self.require_positions("This")
         return np.array(self.mics)
 
+    def max_lags(self, azimuths_deg: ArrayLike, aperture_m: float | None = None) -> Doubles:
+        """The largest delay in samples between two microphones, for each azimuth that is not NaN.
+
+        An array without coordinates needs its aperture, and is taken to face forward.
+        """
+        azimuths = np.asarray(azimuths_deg, np.float64)
+        azimuths = azimuths[~np.isnan(azimuths)]
+        if self.ambisonic:
+            paths_m = np.zeros(len(azimuths))
+        elif self.is_placed or aperture_m is None:
+            paths_m = geometry.path_differences_m(self.positions, azimuths)
+        else:
+            paths_m = aperture_m * np.abs(np.sin(np.radians(azimuths)))
+        return paths_m / self.speed_of_sound * self.sample_rate
+
+    def holds_azimuths(self, azimuths_deg: ArrayLike, aperture_m: float | None = None) -> bool:
+        """Whether a source at each azimuth peaks within the lags of every pair's GCC-PHAT."""
+        return _lag_count(self.max_lags(azimuths_deg, aperture_m).max(initial=0)) <= self.width
+
+    def widened_for(self, azimuths_deg: ArrayLike, aperture_m: float | None = None) -> Self:
+        """These settings, with the width and FFT size raised until they hold the azimuths."""
+        width = _width_for(self.max_lags(azimuths_deg, aperture_m).max(initial=0))
+        if width <= self.width:
+            return self
+        n_fft, window = _stft_sizes(self.sample_rate, self.fps, width, self.task)
+        return replace(self, width=width, n_fft=n_fft, window=window)
+
+    def is_met_by(self, made: "Settings") -> bool:
+        """Whether a store's or run's settings are these, but for more lags or its own window."""
+        resized = replace(self, width=made.width, n_fft=made.n_fft, window=made.window)
+        return resized == made and made.width >= self.width
+
+    @property
+    def hop(self) -> Fraction:
+        """The mean count of samples from one frame to the next."""
+        return self.sample_rate / (self.frames_per_label * self.fps)
+
     @property
     def frequencies_hz(self) -> Doubles:
         return np.linspace(0.0, self.sample_rate / 2, self.n_fft // 2 + 1)
@@ -170,3 +200,32 @@ class Settings:
         samples = self.sample_rate * self.fps.denominator
         frames = self.frames_per_label * self.fps.numerator
         return (2 * samples * np.arange(first, stop, dtype=np.int64) + frames) // (2 * frames)
+
+
+def _lag_count(max_lag: float) -> int:
+    return 2 * math.ceil(round(max_lag, 9)) + 1
+
+
+def _width_for(max_lag: float) -> int:
+    width = max(64, math.ceil(_lag_count(max_lag) / 16) * 16)
+    if width > MAX_WIDTH:
+        raise AsdlError(
+            f"mics lie {max_lag:.0f} samples apart, which needs {width} lags; the limit is "
+            f"{MAX_WIDTH}. Check that coordinates are in metres."
+        )
+    return width
+
+
+def _stft_sizes(sample_rate: int, fps: Fraction, width: int, task: str) -> tuple[int, int]:
+    """The lengths of the FFT and of the window."""
+    window = 512 if task == SPEAKER else 2 * round(sample_rate * _SELD_WINDOW_S / 2)
+    hop = sample_rate / (_FRAMES_PER_LABEL[task] * fps)
+    # Hann windows that overlap by less than half leave dips between them. At 10 fps, SELD's
+    # window is two hops but for its rounding.
+    rounding = 0 if task == SPEAKER else Fraction(1, 2)
+    while hop > window // 2 + rounding:
+        window *= 2
+    n_fft = 1 << (window - 1).bit_length()
+    while width > n_fft // 2 or mel.has_empty_band(sample_rate, n_fft, width):
+        n_fft, window = 2 * n_fft, 2 * window
+    return n_fft, window

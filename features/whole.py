@@ -40,7 +40,8 @@ def compute(
         band: The frequencies in Hz that GCC-PHAT uses. By default all, unless the top of this
             audio's spectrum is empty.
         diagonal_loading: λ of the super-directive beams.
-        width: The count of bins, to give a subset the width of its whole array.
+        width: The count of bins, to match a subset's whole array or a store that its labels
+            or views have widened.
     """
     samples = np.atleast_2d(audio)
     derive = partial(

@@ -14,7 +14,7 @@ from asdl.features.stft import excerpt
 from asdl.pipeline import files
 from asdl.pipeline.audio import Audio
 from asdl.pipeline.selection import CLEAN
-from asdl.pipeline.store import nodes, shards
+from asdl.pipeline.store import shards
 from asdl.pipeline.store.banks import Bank
 from asdl.pipeline.survey import noise_of
 from asdl.pipeline.workers import Shift
@@ -52,7 +52,7 @@ class BlockTask:
             with shift.waiting():
                 shard_files.close()
                 for bank, total in zip(banks, sums, strict=True):
-                    content = nodes.with_crc(total.tobytes())
+                    content = bank.encode_sums(self.block, total)
                     files.ensure(bank.sums_path(self.block), content, sync=True)
 
     def _write_shards(self, banks: list[Bank], outs: list[BinaryIO], shift: Shift) -> Doubles:
@@ -72,8 +72,8 @@ class BlockTask:
                     shift.check()
                     audio = clean + gain * hiss if gain else clean
                     shards.append_chunks(out, encoder.encode(audio, starts, count, total))
-        for out in outs:
-            shards.append_index(out, form)
+        for out, each in zip(outs, banks, strict=True):
+            shards.append_index(out, form, each.seal(self.block))
         return sums
 
 

@@ -1,12 +1,13 @@
 """One pass over the audio before anything is written: is it sound, is it new, how loud is it?"""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from asdl.features.arrays import Floats
+from asdl.features.arrays import Doubles, Floats
 from asdl.features.noise import PinkNoise
 from asdl.pipeline.audio import Audio
 from asdl.pipeline.corpus import check_band
@@ -23,6 +24,33 @@ def noise_of(recipe: Recipe, name: str) -> PinkNoise:
 
 
 @dataclass(frozen=True)
+class Surveyed:
+    source: Source
+    excess_db: float  # by which `source.power` overstates the signal: in format 1, DC is in it
+
+
+@dataclass(frozen=True)
+class _Moments:
+    """Of some samples. Squares are taken about the mean, so that DC costs no precision."""
+
+    count: int
+    means: Doubles  # of each channel
+    ac_energy: float  # of all channels
+
+    @classmethod
+    def of(cls, samples: Floats) -> "_Moments":
+        means = samples.mean(axis=1, keepdims=True)
+        return cls(samples.shape[1], means[:, 0].astype(np.float64), _energy(samples - means))
+
+    @classmethod
+    def pooled(cls, parts: Sequence["_Moments"]) -> "_Moments":
+        counts, means = np.array([p.count for p in parts]), np.array([p.means for p in parts])
+        overall = np.average(means, axis=0, weights=counts)
+        between = float((counts[:, None] * np.square(means - overall)).sum())
+        return cls(int(counts.sum()), overall, math.fsum(p.ac_energy for p in parts) + between)
+
+
+@dataclass(frozen=True)
 class _Span:
     recipe: Recipe
     name: str
@@ -35,25 +63,34 @@ class _Span:
     def weight(self) -> int:
         return min(_SPAN, self.audio.samples - self.start)
 
-    def __call__(self, shift: Shift) -> tuple[str, float, float]:
-        """The digest, the energy, and the energy of the noise."""
+    def __call__(self, shift: Shift) -> tuple[str, _Moments, float, float]:
+        """The digest, the moments, format 1's energy with DC, and the energy of the noise."""
         if self.check_band and not self.start:
             check_band(self.audio, self.recipe.settings)
         noise, stop = noise_of(self.recipe, self.name), self.start + self.weight
         digest, energy, noise_energy = hashlib.sha256(), 0.0, 0.0
+        pieces = []
         with self.audio.open() as read:
             for first in range(self.start, stop, _PIECE):
                 shift.check()
                 samples = read(first, min(first + _PIECE, stop))
                 digest.update(samples.data)
-                energy += _energy(samples)
+                pieces.append(_Moments.of(samples))
+                if self.recipe.format == 1:
+                    energy += _energy(samples)
                 if self.with_noise:
                     noise_energy += _energy(noise.read(first, first + samples.shape[1]))
-        return digest.hexdigest(), energy, noise_energy
+        return digest.hexdigest(), _Moments.pooled(pieces), energy, noise_energy
 
 
 def _energy(samples: Floats) -> float:
     return float(np.square(samples).sum(axis=1).sum(dtype=np.float64))
+
+
+def _excess_db(power: float, ac_power: float) -> float:
+    if power <= ac_power:
+        return 0.0
+    return 10 * math.log10(power / ac_power) if ac_power else math.inf
 
 
 def survey(
@@ -63,7 +100,7 @@ def survey(
     *,
     with_noise: bool,
     check_band: bool,
-) -> dict[str, Source]:
+) -> dict[str, Surveyed]:
     spans = {
         name: [
             _Span(recipe, name, audio, start, with_noise, check_band)
@@ -73,12 +110,15 @@ def survey(
     }
     tasks: Sequence[_Span] = [span for some in spans.values() for span in some]
     results = iter(workers.run("Checking audio", tasks))
-    sources = {}
+    found = {}
     for name, audio in recordings.items():
-        digests, energies, noises = zip(*(next(results) for _ in spans[name]), strict=True)
+        digests, moments, energies, noises = zip(*(next(results) for _ in spans[name]), strict=True)
         values = audio.samples * audio.channels
-        power, noise_power = (float(np.sum(parts)) / values for parts in (energies, noises))
-        sources[name] = Source(
+        ac_power = _Moments.pooled(moments).ac_energy / values
+        power = float(np.sum(energies)) / values if recipe.format == 1 else ac_power
+        noise_power = float(np.sum(noises)) / values
+        source = Source(
             name, audio.samples, nodes.digest(digests), audio.stamp, power, noise_power or None
         )
-    return sources
+        found[name] = Surveyed(source, _excess_db(power, ac_power))
+    return found

@@ -197,14 +197,48 @@ def test_format_1_still_opens(tmp_path):
     assert "nothing to do" in extract(manifest, kept / "feats.zarr", "--snr", 10).output
 
 
+def test_format_2_still_opens(tmp_path):
+    kept = shutil.copytree(ROOT / "tests/format2/feats.zarr", tmp_path / "feats.zarr")
+    expected = json.loads((ROOT / "tests/format2/store.json").read_text())
+    assert "is sound" in run("verify", kept).output
+    x = open_store(kept).read("r1", feature="gcc-ref", snr=10)
+    assert x.sum(axis=(1, 2), dtype=float) == pytest.approx(expected["sums"])
+    manifest = make_corpus(
+        tmp_path / "corpus", ["train", "test"], 1, array={"mics": expected["mics"]}
+    )
+    assert "nothing to do" in extract(manifest, kept, "--snr", 10).output
+
+
+@pytest.mark.parametrize("number", [1, 2])
+def test_a_store_keeps_its_format_when_staged_mended_and_extended(tmp_path, number):
+    kept = shutil.copytree(ROOT / f"tests/format{number}/feats.zarr", tmp_path / "feats.zarr")
+    before, mics = tree(kept), open_store(kept).settings.positions.tolist()
+    run("stage", "--store", kept, "--out", tmp_path / "staged.zarr", "--snr", 10)
+    assert tree(tmp_path / "staged.zarr") == before | {
+        name: digest
+        for name, digest in tree(tmp_path / "staged.zarr").items()
+        if name.startswith("requests")
+    }
+    old = open_store(kept).read("r1", feature="gcc-ref", snr=10)
+    shutil.rmtree(kept / "recordings/r1")
+    (kept / "zarr.json").unlink()
+    manifest = make_corpus(tmp_path / "corpus", ["train", "test"], 1, array={"mics": mics})
+    extract(manifest, kept, "--snr", "10,0", features="gcc-ref,bf3")
+    assert "is sound" in run("verify", kept).output
+    assert f"format {number}," in run("info", kept).output
+    assert tree(kept)["zarr.json"] == before["zarr.json"]
+    new = open_store(kept).read("r1", feature="gcc-ref", snr=10)
+    np.testing.assert_allclose(new, old, rtol=2e-3, atol=1e-4)
+
+
 def test_newer_formats_are_refused(manifest, tmp_path):
     kept = shutil.copytree(ROOT / "tests/format1", tmp_path / "kept")
     for path in (kept / "feats.zarr/zarr.json", kept / "run/settings.json"):
-        path.write_text(path.read_text().replace('"format": 1', '"format": 2'))
+        path.write_text(path.read_text().replace('"format": 1', '"format": 99'))
     store = ("--store", kept / "feats.zarr")
     for words in (
         ("info", *store),
         ("extract", "--manifest", manifest, *store, "--overwrite"),
         ("eval", "--run", kept / "run"),
     ):
-        assert re.search("format 2.*Upgrade asdl", refused(*words))
+        assert re.search("format 99.*Upgrade asdl", refused(*words))

@@ -4,6 +4,7 @@ Its folder is named after the recipe, the audio and the planes, so results of di
 cannot share one. A block is complete once its shard and its sums are both in place.
 """
 
+import re
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
@@ -14,12 +15,14 @@ from pathlib import Path
 import numpy as np
 
 from asdl.features.arrays import Doubles
+from asdl.features.errors import DamagedError
 from asdl.features.planes import Plane
 from asdl.pipeline.selection import CLEAN
 from asdl.pipeline.store import nodes, shards
 from asdl.pipeline.store.records import Planes, Recipe, Request, Source, recording_folder
 
 DAMAGED = ".damaged"  # `asdl verify` leaves this beside a shard, and extraction redoes the shard
+FOLDER_NAME = re.compile(rf"({CLEAN}|.+dB)-[0-9a-f]{{12}}")
 
 
 class PlaneList:
@@ -76,8 +79,22 @@ class Bank:
 
     @cached_property
     def form(self) -> shards.ShardForm:
-        width = self.recipe.settings.width
-        return shards.ShardForm(len(self.planes.names), width, self.recipe.dtype)
+        width, seal_bytes = self.recipe.settings.width, shards.SEAL_BYTES if self.is_sealed else 0
+        return shards.ShardForm(len(self.planes.names), width, self.recipe.dtype, seal_bytes)
+
+    @property
+    def is_sealed(self) -> bool:
+        return self.recipe.format > 1
+
+    @cached_property
+    def _identity(self) -> bytes:
+        source = self.source
+        parts = [self.recipe.digest, source.id, source.digest, self.snr, self.planes.digest]
+        return nodes.digest(parts).encode()
+
+    def seal(self, block: int) -> bytes:
+        """What binds a block's shard and sums to their place. No path enters it."""
+        return self._identity + block.to_bytes(8, "little") if self.is_sealed else b""
 
     def shard_path(self, block: int) -> Path:
         return self.folder / "planes" / f"c.0.{block}.0"
@@ -91,7 +108,22 @@ class Bank:
     def block_bytes(self, block: int) -> tuple[int, int]:
         """The sizes of the shard and of its sums."""
         frames = len(shards.block_frames(self.frames, block))
-        return self.form.file_bytes(frames), self.form.planes * 2 * self.form.width * 8 + 4
+        return self.form.file_bytes(frames), self._sums_file_bytes
+
+    @property
+    def _sums_chunk_bytes(self) -> int:
+        return self.form.planes * 2 * self.form.width * 8 + 4
+
+    @property
+    def _sums_file_bytes(self) -> int:
+        ending = shards.SEAL_BYTES + shards.ONE_CHUNK_INDEX_BYTES if self.is_sealed else 0
+        return self._sums_chunk_bytes + ending
+
+    def _sums_ending(self, block: int) -> bytes:
+        """The sums are a shard of one chunk, to have room for a seal; in format 1, a bare chunk."""
+        if not self.is_sealed:
+            return b""
+        return shards.one_chunk_ending(self._sums_chunk_bytes, self.seal(block))
 
     def files(self) -> nodes.Files:
         count, width = self.form.planes, self.form.width
@@ -104,7 +136,9 @@ class Bank:
             self.form.codecs(),
         )
         shape = {"block": len(self.blocks), "plane": count, "power": 2, "bin": width}
-        sums = nodes.array(self.folder / "sums", "float64", shape, (1, count, 2, width), {})
+        chunk = (1, count, 2, width)
+        codecs = shards.sharding_codecs(chunk) if self.is_sealed else nodes.CHECKED_BYTES
+        sums = nodes.array(self.folder / "sums", "float64", shape, chunk, {}, codecs)
         return nodes.group(self.folder) | planes | sums
 
     def is_done(self, block: int) -> bool:
@@ -113,6 +147,15 @@ class Bank:
             sizes = self.shard_path(block).stat().st_size, self.sums_path(block).stat().st_size
             return sizes == self.block_bytes(block) and not self.mark_path(block).exists()
         return False
+
+    def is_labelled_as_another(self) -> bool:
+        """Whether the folder's metadata is readable, and is that of other planes or another SNR."""
+        path = self.folder / "planes" / nodes.DOCUMENT
+        try:
+            about = nodes.read_document(path).get("attributes")
+        except DamagedError:
+            return False
+        return bool(about != {"planes": self.planes.names, "snr": self.snr})
 
     def discard_if_damaged(self, block: int) -> None:
         """Once it is gone, a shard in its place can only be a good one."""
@@ -132,15 +175,20 @@ class Bank:
 
     def open_shard(self, block: int) -> AbstractContextManager[shards.ShardReader]:
         frames = len(shards.block_frames(self.frames, block))
-        return shards.open_shard(self.shard_path(block), self.form, frames)
+        return shards.open_shard(self.shard_path(block), self.form, frames, self.seal(block))
 
     def read_sums(self, block: int) -> Doubles:
         """Sums of values and of squares over a block's frames: (plane, 2, bin)."""
         path = self.sums_path(block)
         content = nodes.read_file(path)
-        if len(content) != self.block_bytes(block)[1]:
+        if len(content) != self._sums_file_bytes:
             raise nodes.damaged(path, "has the wrong size")
-        return np.frombuffer(nodes.without_crc(content, path)).reshape(self.form.planes, 2, -1)
+        values = nodes.without_crc(content[: self._sums_chunk_bytes], path)
+        shards.check_seal(path, content[self._sums_chunk_bytes :], self._sums_ending(block))
+        return np.frombuffer(values).reshape(self.form.planes, 2, -1)
+
+    def encode_sums(self, block: int, sums: Doubles) -> bytes:
+        return nodes.with_crc(sums.tobytes()) + self._sums_ending(block)
 
 
 def banks_of(root: Path, recipe: Recipe, source: Source, declared: Declared) -> list[Bank]:

@@ -184,7 +184,7 @@ class Store:
 
     def banks(self, recording: str, snr: str) -> list[Bank]:
         source = Source.read(self.root, recording)
-        if (source.id, source.samples) != (recording, self.entry(recording).samples):
+        if source.samples != self.entry(recording).samples:
             raise nodes.damaged(records.recording_folder(self.root, recording), "is out of date")
         lists = self._declared[recording].get(snr, [])
         return [Bank(self.root, self.recipe, source, snr, planes) for planes in lists]

@@ -15,7 +15,7 @@ from asdl.pipeline.labels import events, talker
 from asdl.pipeline.manifest import Events, Views
 from asdl.pipeline.store import nodes
 
-FORMAT = 1
+FORMAT = 2
 Planes = tuple[Plane, ...]
 
 
@@ -27,23 +27,26 @@ class Recipe:
     dtype: str = "float16"
     seed: int = 0
     noise: str = "independent"
+    format: int = FORMAT  # a store keeps the one that it was made in
 
     def to_plain(self) -> dict[str, Any]:
         own = {"dtype": self.dtype, "seed": self.seed, "noise": self.noise}
         return self.settings.to_plain() | own
 
     @classmethod
-    def from_plain(cls, plain: dict[str, Any]) -> Self:
-        rest = dict(plain)
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        """From the root's record or the catalog's, which in format 1 states no format."""
+        rest = dict(record["recipe"])
         own = {name: rest.pop(name) for name in ("dtype", "seed", "noise")}
-        return cls(Settings.from_plain(rest), **own)
+        return cls(Settings.from_plain(rest), **own, format=record.get("format", 1))
 
     @cached_property
     def digest(self) -> str:
-        return nodes.digest(self.to_plain())
+        plain = self.to_plain()
+        return nodes.digest(plain if self.format == 1 else [self.format, plain])
 
     def files(self, root: Path) -> nodes.Files:
-        return nodes.group(root, {"format": FORMAT, "recipe": self.to_plain()})
+        return nodes.group(root, {"format": self.format, "recipe": self.to_plain()})
 
 
 def differences(old: dict[str, Any], new: dict[str, Any]) -> str:
@@ -68,19 +71,22 @@ def is_store(root: Path) -> bool:
 
 
 def check_format(root: Path) -> None:
-    try:
-        found = nodes.read_document(root / nodes.DOCUMENT)["attributes"]["asdl"]["format"]
-    except (DamagedError, LookupError, TypeError):
+    for folder in (root, root / "catalog"):
+        try:
+            found = nodes.read_document(folder / nodes.DOCUMENT)["attributes"]["asdl"]["format"]
+        except (DamagedError, LookupError, TypeError):
+            continue
+        if isinstance(found, int) and found > FORMAT:
+            raise AsdlError(
+                f"{root} is a store of format {found}; this asdl reads up to {FORMAT}. "
+                "Upgrade asdl."
+            )
         return
-    if isinstance(found, int) and found > FORMAT:
-        raise AsdlError(
-            f"{root} is a store of format {found}; this asdl reads up to {FORMAT}. Upgrade asdl."
-        )
 
 
 def read_recipe(folder: Path) -> Recipe:
     """From the root, or from the catalog's spare copy."""
-    return Recipe.from_plain(nodes.read_record(folder)["recipe"])
+    return Recipe.from_record(nodes.read_record(folder))
 
 
 def recording_folder(root: Path, name: str) -> Path:
@@ -110,13 +116,15 @@ class Catalog:
     events: Events
 
     def files(self, root: Path) -> nodes.Files:
-        record = {
+        record: dict[str, Any] = {
             "recipe": self.recipe.to_plain(),
             "band_measured": self.band_measured,
             "subsets": {name: [mic + 1 for mic in mics] for name, mics in self.subsets.items()},
             "views": self.views.model_dump(),
             "recordings": [vars(entry) for entry in self.entries.values()],
         }
+        if self.recipe.format > 1:
+            record["format"] = self.recipe.format
         if self.recipe.settings.task == SELD:
             record["events"] = self.events.model_dump()
         return nodes.group(root / "catalog", record)
@@ -125,7 +133,7 @@ class Catalog:
     def read(cls, root: Path) -> Self:
         record = nodes.read_record(root / "catalog")
         return cls(
-            Recipe.from_plain(record["recipe"]),
+            Recipe.from_record(record),
             {entry["id"]: Entry(**entry) for entry in record["recordings"]},
             {name: tuple(mic - 1 for mic in mics) for name, mics in record["subsets"].items()},
             Views.model_validate(record["views"]),
@@ -142,7 +150,7 @@ class Source:
     samples: int
     digest: str  # of the decoded samples, so it survives copying and lossless conversion
     stamp: str  # while the files keep it, the pass need not be repeated
-    power: float
+    power: float  # less each channel's DC, which format 1 includes
     noise_power: float | None  # of this recording's draw; measured once an SNR needs it
 
     def files(self, root: Path) -> nodes.Files:
@@ -150,7 +158,11 @@ class Source:
 
     @classmethod
     def read(cls, root: Path, name: str) -> Self:
-        return cls(**nodes.read_record(recording_folder(root, name)))
+        folder = recording_folder(root, name)
+        source = cls(**nodes.read_record(folder))
+        if source.id != name:
+            raise nodes.damaged(folder / nodes.DOCUMENT, f"belongs to recording {source.id!r}")
+        return source
 
 
 def label_form(recipe: Recipe) -> tuple[str, Sequence[str]]:

@@ -3,10 +3,13 @@
 A chunk is one plane for 160 frames, so a reader pays only for the planes that it wants. A shard is
 every plane of a bank for one block. Its chunks lie in order of time and then plane, so it can be
 written as it is computed, and neighbouring planes are read in one call.
+
+Between the chunks and the index lies a seal, which says where the file belongs. No index entry
+points to it, so other Zarr readers pass over it. In format 1 it is empty.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,6 +25,8 @@ from asdl.pipeline.store import nodes
 CHUNK_FRAMES = 160
 STEPS = 24  # chunks along time in a shard
 BLOCK_FRAMES = STEPS * CHUNK_FRAMES
+SEAL_BYTES = 24
+ONE_CHUNK_INDEX_BYTES = 16 + 4
 _ABSENT = 2**64 - 1
 
 
@@ -33,11 +38,32 @@ def block_frames(frames: int, block: int) -> range:
     return range(block * BLOCK_FRAMES, min(frames, (block + 1) * BLOCK_FRAMES))
 
 
+def sharding_codecs(chunk: Sequence[int]) -> list[Any]:
+    configuration = {
+        "chunk_shape": list(chunk),
+        "codecs": nodes.CHECKED_BYTES,
+        "index_codecs": nodes.CHECKED_BYTES,
+        "index_location": "end",
+    }
+    return [{"name": "sharding_indexed", "configuration": configuration}]
+
+
+def check_seal(path: Path, found: bytes, seal: bytes) -> None:
+    if found != seal:
+        raise nodes.damaged(path, "is damaged, or belongs to another block, recording or SNR")
+
+
+def one_chunk_ending(chunk_bytes: int, seal: bytes) -> bytes:
+    """What follows the chunk in a shard that has only one."""
+    return seal + nodes.with_crc(np.array([0, chunk_bytes], "<u8").tobytes())
+
+
 @dataclass(frozen=True)
 class ShardForm:
     planes: int
     width: int
     dtype: str
+    seal_bytes: int = SEAL_BYTES
 
     @cached_property
     def value_bytes(self) -> int:
@@ -52,16 +78,11 @@ class ShardForm:
         return self.planes * STEPS * 16 + 4
 
     def file_bytes(self, frames: int) -> int:
-        return -(-frames // CHUNK_FRAMES) * self.planes * self.chunk_bytes + self.index_bytes
+        chunks = -(-frames // CHUNK_FRAMES) * self.planes
+        return chunks * self.chunk_bytes + self.seal_bytes + self.index_bytes
 
     def codecs(self) -> list[Any]:
-        configuration = {
-            "chunk_shape": [1, CHUNK_FRAMES, self.width],
-            "codecs": nodes.CHECKED_BYTES,
-            "index_codecs": nodes.CHECKED_BYTES,
-            "index_location": "end",
-        }
-        return [{"name": "sharding_indexed", "configuration": configuration}]
+        return sharding_codecs([1, CHUNK_FRAMES, self.width])
 
     def chunks(self, count: int) -> Bytes:
         """Memory for chunks, each with room for its checksum."""
@@ -81,12 +102,12 @@ def append_chunks(file: BinaryIO, chunks: Bytes) -> None:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def append_index(file: BinaryIO, form: ShardForm) -> None:
+def append_index(file: BinaryIO, form: ShardForm, seal: bytes) -> None:
     steps = file.tell() // (form.planes * form.chunk_bytes)
     index = np.full((form.planes, STEPS, 2), _ABSENT, "<u8")
     index[:, :steps, 0] = np.arange(steps * form.planes).reshape(steps, -1).T * form.chunk_bytes
     index[:, :steps, 1] = form.chunk_bytes
-    file.write(nodes.with_crc(index.tobytes()))
+    file.write(seal + nodes.with_crc(index.tobytes()))
 
 
 @dataclass(frozen=True)
@@ -113,8 +134,8 @@ class ShardReader:
 
 
 @contextmanager
-def open_shard(path: Path, form: ShardForm, frames: int) -> Iterator[ShardReader]:
-    """Open a shard that should hold `frames` frames."""
+def open_shard(path: Path, form: ShardForm, frames: int, seal: bytes) -> Iterator[ShardReader]:
+    """Open a shard that should hold `frames` frames, and bear this seal."""
     try:
         file = path.open("rb", buffering=0)
     except FileNotFoundError:
@@ -123,6 +144,8 @@ def open_shard(path: Path, form: ShardForm, frames: int) -> Iterator[ShardReader
         size, expected = file.seek(0, os.SEEK_END), form.file_bytes(frames)
         if size != expected:
             raise nodes.damaged(path, f"has {size} bytes and should have {expected}")
-        file.seek(size - form.index_bytes)
-        index = np.frombuffer(nodes.without_crc(file.read(form.index_bytes), path), "<u8")
+        file.seek(size - form.index_bytes - len(seal))
+        ending = file.read(len(seal) + form.index_bytes)
+        index = np.frombuffer(nodes.without_crc(ending[len(seal) :], path), "<u8")
+        check_seal(path, ending[: len(seal)], seal)
         yield ShardReader(path, file, index.reshape(form.planes, STEPS, 2))

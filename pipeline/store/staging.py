@@ -9,7 +9,7 @@ import numpy as np
 
 from asdl.features.errors import AsdlError
 from asdl.pipeline import files
-from asdl.pipeline.store import nodes, records, shards, writer
+from asdl.pipeline.store import records, shards, writer
 from asdl.pipeline.store.banks import Bank, PlaneList
 from asdl.pipeline.store.constants import constant_files
 from asdl.pipeline.store.reader import Stack, Store
@@ -30,6 +30,7 @@ class _Copy:
     def __call__(self, shift: Shift) -> None:
         form, block = self.bank.form, self.block
         chunks = form.chunks(form.planes)
+        self.bank.discard_if_damaged(block)
         with files.replacing(self.bank.shard_path(block), sync=False) as out, ExitStack() as stack:
             opened = {b: stack.enter_context(b.open_shard(block)) for b, _, _ in self.stack.runs}
             for step, _ in enumerate(
@@ -39,9 +40,9 @@ class _Copy:
                 for bank, rows, channels in self.stack.runs:
                     opened[bank].read(step, rows, chunks[channels])
                 out.write(chunks.data)
-            shards.append_index(out, form)
+            shards.append_index(out, form, self.bank.seal(block))
         sums = np.concatenate([bank.read_sums(block)[rows] for bank, rows, _ in self.stack.runs])
-        files.ensure(self.bank.sums_path(block), nodes.with_crc(sums.tobytes()))
+        files.ensure(self.bank.sums_path(block), self.bank.encode_sums(block, sums))
 
 
 def stage(
@@ -60,6 +61,7 @@ def stage(
     request = Request(
         command, writer.versions(), [Demand(planes, (*snrs,), (*store.catalog.entries,))]
     )
+    writer.claim(out, store.catalog)
     for part in (recipe.files(out), store.catalog.files(out), request.files(out, recipe)):
         writer.write(part)
     writer.write(constant_files(out, recipe, [planes]))

@@ -5,7 +5,6 @@ from typing import Any
 
 from asdl.features.errors import DamagedError
 from asdl.pipeline.store.reader import Store
-from asdl.pipeline.store.records import FORMAT
 from asdl.pipeline.text import counted, duration_text, size_text
 
 
@@ -25,7 +24,7 @@ def summarise(store: Store) -> dict[str, Any]:
     sizes = [path.stat().st_size for path in store.root.rglob("*")]
     return {
         "path": str(store.root),
-        "format": FORMAT,
+        "format": store.recipe.format,
         "bytes": sum(sizes),
         "files": len(sizes),
         "recipe": store.recipe.to_plain(),

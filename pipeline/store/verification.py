@@ -7,14 +7,20 @@ from pathlib import Path
 
 import numpy as np
 
+from asdl.features.arrays import Doubles
 from asdl.features.errors import DamagedError
+from asdl.features.kernels.halves import pack, unpack
+from asdl.features.kernels.simd import aligned_zeros
 from asdl.pipeline.store import nodes, records, shards
-from asdl.pipeline.store.banks import Bank, banks_of, declared_banks
+from asdl.pipeline.store.banks import FOLDER_NAME, Bank, banks_of, declared_banks
 from asdl.pipeline.store.constants import constant_files
 from asdl.pipeline.store.reader import existing_root, stored_labels
 from asdl.pipeline.store.records import Catalog, Recipe, Request, Source
+from asdl.pipeline.store.scaling import Scaler
 from asdl.pipeline.store.writer import inspect_store
 from asdl.pipeline.workers import Shift, Workers
+
+_ROUNDING, _UNDERFLOW = 6e-4, 1e-7  # a little over float16's relative and absolute errors
 
 
 @dataclass
@@ -47,21 +53,48 @@ class _BlockCheck:
 
     def __call__(self, shift: Shift) -> list[str]:
         bank, block, found = self.bank, self.block, Findings()
+        sums = None
         with found.noting():
-            bank.read_sums(block)
-        with found.noting(), bank.open_shard(block) as shard:
-            rows, chunks = np.arange(bank.form.planes), bank.form.chunks(bank.form.planes)
-            for step, _ in enumerate(
-                shards.block_frames(bank.frames, block)[:: shards.CHUNK_FRAMES]
-            ):
-                shift.check()
-                shard.read(step, rows, chunks)
+            sums = bank.read_sums(block)
+        with found.noting():
+            # Without seals, only the sums can tell that a shard is not the one that was written.
+            recomputed = self._read_shard(shift, summing=not bank.is_sealed)
+            if not bank.is_sealed and sums is not None and self._differ(sums, recomputed):
+                problem = f"does not match {bank.sums_path(block)}: one belongs to another block"
+                raise nodes.damaged(bank.shard_path(block), problem)
         with suppress(OSError):  # a read-only store can still be verified
             if not found.problems:
                 bank.mark_path(block).unlink(missing_ok=True)
             elif bank.is_done(block):  # by its sizes, so extraction would pass it by
                 bank.mark_path(block).touch()
         return found.problems
+
+    def _read_shard(self, shift: Shift, *, summing: bool) -> Doubles:
+        """Check every chunk. Returns the sums of the values and their squares, if asked to."""
+        form, frames = self.bank.form, shards.block_frames(self.bank.frames, self.block)
+        rows, chunks = np.arange(form.planes), form.chunks(form.planes)
+        values = aligned_zeros(1, shards.CHUNK_FRAMES, form.width)
+        sums, plain = np.zeros((form.planes, 2, form.width)), Scaler.identity(1, form.width)
+        with self.bank.open_shard(self.block) as shard:
+            for step, _ in enumerate(frames[:: shards.CHUNK_FRAMES]):
+                shift.check()
+                shard.read(step, rows, chunks)
+                if not summing:
+                    continue
+                for row in rows:
+                    chunk = chunks[row : row + 1]
+                    unpack(chunk, 0, form.value_bytes, 1, plain.mean, plain.gain, values)
+                    pack(values, chunk, 0, form.value_bytes, sums[row : row + 1])
+        return sums
+
+    def _differ(self, stored: Doubles, recomputed: Doubles) -> bool:
+        """By more than rounding can explain: the sums were taken before float16 was."""
+        frames = len(shards.block_frames(self.bank.frames, self.block))
+        squares = stored[:, 1]
+        magnitudes = np.stack([np.sqrt(frames * squares), 2 * squares], axis=1)
+        allowed = magnitudes * _ROUNDING + frames * _UNDERFLOW
+        finite = np.isfinite(recomputed)
+        return bool((np.abs(stored[finite] - recomputed[finite]) > allowed[finite]).any())
 
 
 def verify(path: Path, workers: Workers) -> Findings:
@@ -85,7 +118,18 @@ def verify(path: Path, workers: Workers) -> Findings:
     concerned = [r for r in requests if found.problems or faulty & {d.planes for d in r.demands}]
     found.problems += [problem for problems in results.values() for problem in problems]
     found.commands, found.blocks = sorted({request.command for request in concerned}), len(checks)
+    if not requests:
+        found.commands = _commands_in(contents.broken_requests)
     return found
+
+
+def _commands_in(folders: tuple[Path, ...]) -> list[str]:
+    """Of requests that are intact, but were made with other settings."""
+    commands = set()
+    for folder in folders:
+        with suppress(DamagedError):
+            commands.add(nodes.read_record(folder)["command"])
+    return sorted(commands)
 
 
 def _check_metadata(
@@ -111,6 +155,11 @@ def _check_metadata(
                 found.check(bank.files())
                 checks += [_BlockCheck(bank, block) for block in bank.blocks]
             known = {"labels", *(bank.folder.name for bank in banks)}
-            folders = records.subfolders(records.recording_folder(root, name))
-            found.problems += [f"{f} belongs to no request" for f in folders if f.name not in known]
+            for folder in records.subfolders(records.recording_folder(root, name)):
+                if folder.name in known:
+                    continue
+                if FOLDER_NAME.fullmatch(folder.name):
+                    found.problems.append(f"{folder} belongs to no request")
+                else:
+                    found.problems.append(f"{folder} was not made by asdl: move it out by hand")
     return checks

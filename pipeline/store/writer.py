@@ -1,9 +1,11 @@
 """What extraction finds in a store, and the metadata that it writes or mends there.
 
 Nothing here takes a lock. Each file is replaced whole, and its content follows from the command
-and the corpus, so commands that race write the same bytes.
+and the corpus, so commands that race write the same bytes. Commands that would give a new
+store different recipes are parted by `claim`.
 """
 
+import secrets
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
@@ -15,7 +17,7 @@ from asdl.features.errors import AsdlError, DamagedError
 from asdl.features.planes import Plane
 from asdl.pipeline import files
 from asdl.pipeline.store import nodes, records
-from asdl.pipeline.store.banks import Bank, Declared, PlaneList, banks_of
+from asdl.pipeline.store.banks import FOLDER_NAME, Bank, Declared, PlaneList, banks_of
 from asdl.pipeline.store.records import Catalog, Recipe, Request, Source
 
 # A store's own top level. Whatever else a user keeps there is left alone.
@@ -41,12 +43,9 @@ def inspect_store(root: Path) -> Contents:
         raise AsdlError(
             f"{root} holds {others[0].name} and is not an asdl store. Give --store a new folder."
         )
-    recipe = catalog = None
+    recipe, catalog = stored_recipe(root), None
     with suppress(DamagedError):
         catalog = Catalog.read(root)
-        recipe = catalog.recipe
-    with suppress(DamagedError):
-        recipe = records.read_recipe(root)
     requests, broken = [], []
     for folder in records.subfolders(root / "requests"):
         try:
@@ -56,28 +55,67 @@ def inspect_store(root: Path) -> Contents:
     return Contents(recipe, catalog, tuple(requests), tuple(broken))
 
 
+def stored_recipe(root: Path) -> Recipe | None:
+    for folder in (root, root / "catalog"):
+        with suppress(DamagedError):
+            return records.read_recipe(folder)
+    return None
+
+
+def claim(root: Path, catalog: Catalog) -> None:
+    """Give a new store this catalog's recipe, or refuse if another command gave it a different one.
+
+    A folder cannot be renamed onto one that holds something, so only the first catalog arrives.
+    Unlike hard links and locks, that needs nothing special of the file system.
+    """
+    if stored_recipe(root) is None:
+        draft = root / f"claim.{secrets.token_hex(6)}{files.PARTIAL}"
+        try:
+            files.ensure(draft / nodes.DOCUMENT, *catalog.files(root).values(), sync=True)
+            draft.rename(root / "catalog")
+        except OSError:
+            if not (root / "catalog").is_dir():
+                raise
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+    found = stored_recipe(root)
+    if found is not None and found != catalog.recipe:
+        theirs, ours = (r.to_plain() | {"format": r.format} for r in (found, catalog.recipe))
+        raise AsdlError(
+            f"Another command has just given {root} other settings: "
+            f"{records.differences(theirs, ours)}. Nothing was written. Use two stores."
+        )
+    for left in root.glob(f"claim.*{files.PARTIAL}"):
+        shutil.rmtree(left, ignore_errors=True)
+
+
 def known_source(root: Path, name: str) -> Source | None:
     with suppress(DamagedError):
         return Source.read(root, name)
     return None
 
 
-def unlisted_banks(
+def unlisted_folders(
     root: Path, recipe: Recipe, sources: Iterable[Source], declared: Declared
-) -> list[Bank]:
-    """Banks whose request has been lost. A folder's name proves what made it."""
-    found = []
+) -> dict[Path, Source]:
+    """The folders of banks that are in no request, each with the recording that holds it."""
+    found = {}
     for source in sources:
         known = {bank.folder for bank in banks_of(root, recipe, source, declared)}
         for folder in records.subfolders(records.recording_folder(root, source.id)):
-            if folder in known or folder.name == "labels":
-                continue
-            with suppress(ValueError, LookupError, TypeError, AttributeError):
-                about = nodes.read_document(folder / "planes" / nodes.DOCUMENT)["attributes"]
-                listed = PlaneList(tuple(map(Plane.from_name, about["planes"])))
-                if (bank := Bank(root, recipe, source, about["snr"], listed)).folder == folder:
-                    found.append(bank)
+            if folder not in known and FOLDER_NAME.fullmatch(folder.name):
+                found[folder] = source
     return found
+
+
+def bank_in(folder: Path, root: Path, recipe: Recipe, source: Source) -> Bank | None:
+    """The folder's bank, if its name proves that this recipe and this audio made it."""
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        about = nodes.read_document(folder / "planes" / nodes.DOCUMENT)["attributes"]
+        listed = PlaneList(tuple(map(Plane.from_name, about["planes"])))
+        if (bank := Bank(root, recipe, source, about["snr"], listed)).folder == folder:
+            return bank
+    return None
 
 
 def versions() -> dict[str, str]:
