@@ -62,27 +62,29 @@ def check_band(audio: Audio, settings: Settings) -> None:
 def open_corpus(path: Path) -> Corpus:
     """Read the manifest and every audio header."""
     manifest = read_manifest(path)
-    mics = manifest.array.count
+    array = manifest.array
     found: dict[str, Audio] = {}
     users: dict[str, Recording] = {}
     for recording in manifest.recordings:
         try:
             audio = inspect_audio([beside(path, name) for name in recording.audio])
+            audio = audio.for_array(array.picked, is_ambisonic=array.format is not None)
         except AsdlError as error:
             raise AsdlError(f"{path}, recording {recording.id!r}: {error}") from None
         found[recording.id] = audio
         first = next(iter(found.values()))
-        if audio.channels != mics:
+        if audio.channels != array.count:
             raise AsdlError(
                 f"{audio.paths[0]}: recording {recording.id!r} has {audio.channels} channels, but "
-                f"{path} lists {mics} microphones. Give one row of mics a channel."
+                f"{path} lists {array.count} microphones. Give one row of mics a channel, or pick "
+                "the microphones' channels in `array`, as in `channels: 2..5`."
             )
         if audio.sample_rate != first.sample_rate:
             raise AsdlError(
                 f"{audio.paths[0]} is at {audio.sample_rate} Hz, but {first.paths[0]} is at "
                 f"{first.sample_rate} Hz. Resample to the lower rate, or make a manifest for each."
             )
-        other = users.setdefault(audio.stamp, recording)
+        other = users.setdefault(audio.file_stamp, recording)
         if other.split != recording.split:
             raise AsdlError(
                 f"{path}: {audio.paths[0]} is in {other.split} ({other.id}) and in "

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Self
 import yaml
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     Field,
     PlainSerializer,
     PlainValidator,
@@ -22,13 +23,13 @@ from asdl.features.geometry import MAX_APERTURE_M, MAX_MICS, checked_positions
 from asdl.features.planes import Subset
 from asdl.features.settings import DIAGONAL_LOADING, FOA, SELD, SPEED_OF_SOUND, Settings, Unplaced
 from asdl.pipeline import files
-from asdl.pipeline.selection import CLEAN, parse_snrs
+from asdl.pipeline.selection import CLEAN, parse_channels, parse_snrs
 from asdl.pipeline.text import plain_number
 from asdl.pipeline.yamlfile import Lowered, Number, OneOrMore, Section, read_yaml
 
 MAX_RECORDINGS, MAX_VIEWS = 200_000, 256
 MAX_OVERLAP = 16
-_ARRAY_FORMS = ({"mics"}, {"channels", "aperture"}, {"format"})
+_ARRAY_FORMS = ({"mics"}, {"aperture"}, {"format"})
 
 
 def _fraction(value: Any) -> Fraction:
@@ -49,6 +50,16 @@ def _three(row: list[float]) -> list[float]:
     return row
 
 
+def _count_or_channels(value: Any) -> int | list[int]:
+    if isinstance(value, list | tuple):
+        return parse_channels(",".join(map(str, value)))
+    if not re.fullmatch(r"\s*\d+(\.0*)?\s*", str(value)):
+        return parse_channels(str(value))
+    if not 1 <= float(value) <= MAX_MICS:
+        raise ValueError(f"give a count from 1 to {MAX_MICS}, or channels such as 2..5")
+    return int(float(value))
+
+
 def _one_line(text: str) -> str:
     if re.search(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", text):
         raise ValueError("remove the line break, tab or other control character")
@@ -60,20 +71,29 @@ Split = Literal["train", "val", "test"]
 
 
 class Array(Section):
-    """Give `mics`; or `channels` and `aperture` if their places are unknown; or `format`."""
+    """Give `mics`; or `channels` and `aperture` if their places are unknown; or `format`.
+
+    With any of these, a list as `channels` picks the array's channels from those of the files.
+    """
 
     format: Annotated[Literal["foa"], Lowered] | None = None
     mics: list[Annotated[list[Number], AfterValidator(_three)]] | None = None
-    channels: int | None = Field(default=None, ge=1, le=MAX_MICS)
+    channels: Annotated[int | list[int], BeforeValidator(_count_or_channels)] | None = None
     aperture: Annotated[Number, Field(gt=0, le=MAX_APERTURE_M)] | None = None
     subsets: dict[str, Annotated[list[int], OneOrMore]] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.model_fields_set - {"subsets"} not in _ARRAY_FORMS:
+        form = self.model_fields_set - {"subsets", "channels"}
+        if form not in _ARRAY_FORMS or (self.aperture and not self.channels):
             raise ValueError("give mics, one [x, y, z] a channel; channels and aperture; or format")
         if self.mics is not None:
             checked_positions(self.mics)
+        if self.channels and not self.aperture and len(self.picked or ()) != self.count:
+            raise ValueError(
+                f"channels is {self.channels}, and the array has {self.count}. List the file's "
+                "channel for each, as in [2, 3, 4, 5] or 2..5; or leave channels out."
+            )
         for name, channels in self.subsets.items():
             valid = set(channels) & set(range(1, self.count + 1))
             if not channels or len(valid) < len(channels):
@@ -90,7 +110,16 @@ class Array(Section):
 
     @property
     def count(self) -> int:
-        return FOA.channels if self.format else self.channels or len(self.mics or ())
+        if self.format:
+            return FOA.channels
+        if isinstance(self.channels, int) and not self.mics:
+            return self.channels
+        return len(self.mics or self.picked or ())
+
+    @property
+    def picked(self) -> list[int] | None:
+        """The files' channels that are the array's, from 1. None is all of them."""
+        return self.channels if isinstance(self.channels, list) else None
 
     @property
     def layout(self) -> list[list[float]] | Unplaced:
@@ -169,6 +198,12 @@ class Rig(Section):
             raise ValueError("events is for `task: seld`. Add that, or remove events.")
         return self
 
+    def without_picking(self) -> Self:
+        """The rig for files that hold only the array's own channels."""
+        channels = self.array.count if self.array.aperture else None
+        array = self.array.model_copy(update={"channels": channels})
+        return self.model_copy(update={"array": array})
+
     def settings(self, sample_rate: int, band: tuple[float, float] | None = None) -> Settings:
         """The feature settings for audio at this rate. The manifest's own band comes first."""
         return Settings.derive(
@@ -209,8 +244,11 @@ def read_manifest(path: Path) -> Manifest:
 
 
 def beside(manifest: Path, name: str) -> Path:
-    """The file that a manifest names."""
-    return manifest.absolute().parent / Path(name).expanduser()
+    """The file that a manifest names. A backslash separates folders, unless a file has it."""
+    folder = manifest.absolute().parent
+    if "\\" in name and not (folder / name).exists():
+        name = name.replace("\\", "/")
+    return folder / Path(name).expanduser()
 
 
 def write_manifest(path: Path, rig: Rig, recordings: Sequence[Recording], heading: str) -> None:

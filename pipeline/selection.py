@@ -1,10 +1,11 @@
-"""What users type to choose features, microphone subsets and SNRs."""
+"""What users type to choose features, channels, microphone subsets and SNRs."""
 
 import re
 import shlex
 from collections.abc import Iterable, Mapping
 
 from asdl.features.errors import AsdlError
+from asdl.features.geometry import MAX_MICS
 from asdl.features.planes import Subset
 from asdl.features.registry import feature_name, usual_features
 from asdl.features.settings import Settings
@@ -52,6 +53,21 @@ def parse_mics(text: str) -> list[str]:
             raise AsdlError(f"--mics {item} is empty. Put the smaller count first.")
         names += map(str, range(int(span[1]), int(span[2]) + 1)) if span else [item]
     return list(dict.fromkeys(names))
+
+
+def parse_channels(text: str) -> list[int]:
+    """A file's channels, counted from 1, from `2..5` or `2,3,5`."""
+    channels: list[int] = []
+    for item in _items(text):
+        span = re.fullmatch(r"(\d{1,4})(?:\s*(?:\.\.|-)\s*(\d{1,4}))?", item)
+        if not span or not 1 <= int(span[1]) <= int(span[2] or span[1]):
+            raise AsdlError(
+                f"{item!r} is not a channel or a rising range. Count from 1, as in 2..5 or 2,3,5."
+            )
+        channels += range(int(span[1]), int(span[2] or span[1]) + 1)
+    if len(set(channels)) < len(channels) or len(channels) > MAX_MICS:
+        raise AsdlError(f"{text!r:.60} must list each channel once, and at most {MAX_MICS}.")
+    return channels
 
 
 def find_subset(name: str | int, named: Mapping[str, Subset], settings: Settings) -> Subset:
