@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 PATH = click.Path(path_type=Path)
 SPLITS = ("train", "val", "test")
@@ -44,6 +45,20 @@ class Command(click.Command):
         super().__init__(*args, **kwargs)
         self.resumes = resumes
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Refuse an option that is given twice, of which click would keep only the last value."""
+        if not ctx.resilient_parsing:
+            _, _, given = self.make_parser(ctx).parse_args(list(args))
+            for option in given:
+                is_single = isinstance(option, click.Option) and not (
+                    option.multiple or option.is_flag
+                )
+                if is_single and given.count(option) > 1:
+                    raise click.UsageError(
+                        f"{option.opts[0]} is given {given.count(option)} times. Give it once.", ctx
+                    )
+        return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         status = 128 + signal.SIGINT
 
@@ -76,6 +91,36 @@ class Command(click.Command):
         finally:
             signal.signal(signal.SIGTERM, previous)
             gc.freeze()  # and collecting at exit as much again
+
+
+def argument_or_option(argument: Path | None, name: str, option: Path) -> Path:
+    """A path that may be given bare or as the option of that name, but not both ways."""
+    source = click.get_current_context().get_parameter_source(name)
+    if argument and source is ParameterSource.COMMANDLINE:
+        raise click.UsageError(f"Both {argument} and --{name} {option} are given. Give one.")
+    return argument or option
+
+
+def _parse_channels(
+    _ctx: click.Context, _param: click.Parameter, text: str | None
+) -> list[int] | None:
+    if text is None:
+        return None
+    from asdl.features.errors import AsdlError
+    from asdl.pipeline.selection import parse_channels
+
+    try:
+        return parse_channels(text)
+    except AsdlError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+channels_option = click.option(
+    "--channels",
+    callback=_parse_channels,
+    show_default="all",
+    help="The audio's channels that are the microphones, from 1: such as 2..5 or 2,3,5.",
+)
 
 
 def parse_part(_ctx: click.Context, _param: click.Parameter, text: str) -> tuple[int, int]:

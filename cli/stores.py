@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from asdl.cli.common import PATH, Command, json_option, print_json, store_option
+from asdl.cli.common import PATH, Command, argument_or_option, json_option, print_json, store_option
 
 _store_argument = click.argument("path", type=PATH, required=False, metavar="[STORE]")
 
@@ -19,7 +19,7 @@ def info(path: Path | None, store: Path, as_json: bool) -> None:
     from asdl.pipeline import open_store
     from asdl.pipeline.store import summary
 
-    found = summary.summarise(open_store(path or store))
+    found = summary.summarise(open_store(argument_or_option(path, "store", store)))
     if as_json:
         print_json(found)
     else:
@@ -36,7 +36,7 @@ def verify(path: Path | None, store: Path, as_json: bool) -> None:
     from asdl.pipeline.text import counted
     from asdl.pipeline.workers import Workers, allocated_cores
 
-    store = path or store
+    store = argument_or_option(path, "store", store)
     found = verification.verify(store, Workers(allocated_cores()))
     if as_json:
         print_json(vars(found))

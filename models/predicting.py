@@ -15,6 +15,7 @@ from asdl.models.runs import Run
 from asdl.models.tasks import task_of
 from asdl.pipeline.audio import Audio, inspect_audio
 from asdl.pipeline.corpus import check_band, open_corpus
+from asdl.pipeline.liveness import check_reference
 from asdl.pipeline.progress import progress, say
 from asdl.pipeline.store.reader import open_store
 from asdl.pipeline.text import counted
@@ -27,6 +28,7 @@ class Options:
     run: Path
     out: Path | None = None
     audio: Sequence[Path] = ()
+    channels: Sequence[int] | None = None  # of `audio`, from 1
     manifest: Path | None = None
     store: Path | None = None
     split: str | None = None
@@ -48,13 +50,15 @@ def _heard(name: str, audio: Audio, checkpoint: Checkpoint) -> _Take:
     if audio.channels != len(settings.mics):
         raise AsdlError(
             f"{path} has {counted(audio.channels, 'channel')}, and the run's array has "
-            f"{len(settings.mics)}. Give the whole array's audio; mono files need a --manifest."
+            f"{len(settings.mics)}. Give the whole array's audio, and pick from more channels "
+            "with --channels. Mono files need a --manifest."
         )
     if audio.sample_rate != settings.sample_rate:
         raise AsdlError(
             f"{path} is at {audio.sample_rate} Hz, and the run learnt at {settings.sample_rate} "
             "Hz. Record at that rate, or train at this one."
         )
+    check_reference(audio, checkpoint.subset[0])
     if any(plane.kind == "gcc" for plane in checkpoint.shape.planes):
         check_band(audio, settings)
     return _Take(
@@ -85,10 +89,17 @@ def _takes(options: Options, checkpoint: Checkpoint) -> Iterator[_Take]:
         for recording in (r for r in manifest.recordings if options.split in (None, r.split)):
             yield _heard(recording.id, corpus.audio[recording.id], checkpoint)
     else:
+        settings, channels = checkpoint.settings, options.channels
+        if channels and len(channels) != len(settings.mics):
+            raise AsdlError(
+                f"--channels lists {counted(len(channels), 'channel')}, and the run's array has "
+                f"{len(settings.mics)}. Give one for each microphone of the whole array."
+            )
         paths = list(dict.fromkeys(options.audio))
         distinct = len({path.stem for path in paths}) == len(paths)
         for path in paths:
-            yield _heard(path.stem if distinct else str(path), inspect_audio([path]), checkpoint)
+            audio = inspect_audio([path]).for_array(channels, is_ambisonic=settings.ambisonic)
+            yield _heard(path.stem if distinct else str(path), audio, checkpoint)
 
 
 def predict(options: Options) -> None:

@@ -81,6 +81,47 @@ def test_other_audio_and_arrays_are_refused(trained, tmp_path):
     assert (tmp_path / "p.csv").read_text() == "mine"
 
 
+def test_channels_are_picked_from_a_device_with_more(trained, tmp_path):
+    mics = sf.read(trained / "c/r3.wav")[0][:RATE]
+    sf.write(tmp_path / "four.wav", mics, RATE, "PCM_24")
+    sf.write(tmp_path / "six.wav", np.pad(mics, ((0, 0), (1, 1))), RATE, "PCM_24")
+    _, expected = predicted(trained, tmp_path / "a.csv", tmp_path / "four.wav")
+    _, found = predicted(trained, tmp_path / "b.csv", tmp_path / "six.wav", "--channels", "2..5")
+    np.testing.assert_array_equal(found, expected)
+    words = ("predict", "--run", trained / "run", "--out", tmp_path / "p.csv", tmp_path / "six.wav")
+    assert "--channels" in refused(*words)
+    for channels, message in (
+        ("2,3,5", "lists 3 channels"),
+        ("4..7", "channel 7 cannot"),
+        ("0..3", "Count from 1"),
+        ("6,2,3,4", "six.wav: channel 6 never changes"),
+    ):
+        assert message in refused(*words, "--channels", channels)
+    assert "for audio files" in refused(*words[:-1], "--store", "s.zarr", "--channels", "2..5")
+
+
+@pytest.mark.parametrize(
+    ("gain", "offset", "message"),
+    [(0, 0, "never changes"), (0, 0.1, "never changes"), (10**-1.3, 0.1, "is 26 dB quieter")],
+)
+def test_a_dead_reference_is_refused(trained, tmp_path, gain, offset, message):
+    views = {"count": 2, "width": 1000}
+    manifest = make_corpus(tmp_path / "c", ["test"], views=views)
+    audio = sf.read(path := tmp_path / "c/r0.wav")[0]
+    audio[:, 0] = gain * audio[:, 0] + offset
+    sf.write(path, audio, RATE, "PCM_24")
+    words = ("predict", "--run", trained / "run", "--out", tmp_path / "p.csv")
+    for source in ([path], ["--manifest", manifest]):
+        assert f"r0.wav: channel 1 {message}" in refused(*words, *source)
+    assert not (tmp_path / "p.csv").exists()
+
+
+@pytest.mark.parametrize("gains", [[0, 0, 0, 0], [0.1, 1, 1, 1], [1, 1, 0, 1]])
+def test_silence_and_a_live_reference_are_not_refused(trained, tmp_path, gains):
+    sf.write(tmp_path / "a.wav", twins.plane_wave(MICS, 0, RATE, 1).T * gains, RATE)
+    assert len(predicted(trained, tmp_path / "p.csv", tmp_path / "a.wav")[0]) == 30 * 2
+
+
 def test_show_draws_each_picture(trained, tmp_path):
     run("show", "--run", trained / "run", "--out", tmp_path, "--seconds", 3)
     assert set(tree(tmp_path)) == {"features.png", "map.png", "array.png", "beams.png"}
