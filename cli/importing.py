@@ -6,10 +6,12 @@ from typing import Any
 
 import click
 
-from asdl.cli.common import HELP, PATH, Command
+from asdl.cli.common import HELP, PATH, Command, channels_option
 
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
-_geometry_option = click.option("--geometry", type=PATH, help="CSV of x, y, z: one row a channel.")
+_geometry_option = click.option(
+    "--geometry", type=PATH, help="A table or .npy file of x, y, z: one row a microphone."
+)
 _units_option = click.option(
     "--units",
     type=click.Choice(["m", "cm", "mm"], case_sensitive=False),
@@ -38,6 +40,7 @@ def _importer(function: Callable[..., Any]) -> click.Command:
 @click.option("--line", metavar="COUNT:LENGTH", help="Such as 8:35cm, from right to left.")
 @click.option("--circle", metavar="COUNT:DIAMETER", help="Such as 4:65mm, anticlockwise.")
 @click.option("--first-azimuth", type=float, default=0.0, help="Of the circle's channel 1.")
+@channels_option
 @click.option("--labels", type=_FOLDER, show_default="ROOT", help="Where the label files are.")
 @click.option("--fps", show_default="30, for labels in seconds", help="Label frames a second.")
 @click.option("--field-of-view", type=float, show_default="180 for a line, otherwise 360")
@@ -64,13 +67,13 @@ def folder(
     if options["width"] and not options["field_of_view"]:
         raise click.UsageError("Labels in pixels need the camera's --field-of-view.")
     if geometry:
-        positions = coordinates.read_coordinates(geometry, units)
+        array = coordinates.read_geometry(geometry, units)
+    elif line:
+        array = coordinates.Geometry(coordinates.line(line))
     else:
-        positions = (
-            coordinates.line(line) if line else coordinates.circle(str(circle), first_azimuth)
-        )
+        array = coordinates.Geometry(coordinates.circle(str(circle), first_azimuth))
     draft = Draft.at(out, overwrite=overwrite)
-    import_folder(root, draft, positions, geometry_file=geometry, **options)
+    import_folder(root, draft, array, geometry_file=geometry, **options)
 
 
 @_importer

@@ -14,6 +14,8 @@ from asdl.pipeline.text import size_text
 
 PARTIAL = ".partial"
 _TRIES = 100
+_LITTER = {".ds_store", ".localized", ".directory", "thumbs.db", "ehthumbs.db", "desktop.ini"}
+_LITTER |= {"__macosx", "$recycle.bin", "system volume information", "@eadir"}
 
 
 @contextmanager
@@ -81,9 +83,20 @@ def check_free(path: Path, *, overwrite: bool) -> None:
         raise AsdlError(f"{path} exists. Give another --out, or add --overwrite.")
 
 
+def is_litter(name: str) -> bool:
+    """Whether a file manager or an operating system leaves this in folders, unasked."""
+    return name.lower() in _LITTER or name.startswith("._")
+
+
+def real_contents(folder: Path) -> list[Path]:
+    """What a folder holds, without litter and unfinished files. One that is missing holds none."""
+    finished = (path for path in folder.glob("*") if not path.name.endswith(PARTIAL))
+    return sorted(path for path in finished if not is_litter(path.name))
+
+
 def is_ours(folder: Path, marker: str, what: str) -> bool:
     """Whether the folder has that file. If not, it must be new or empty."""
-    held = any(not path.name.endswith(PARTIAL) for path in folder.glob("*"))
+    held = bool(real_contents(folder))
     if folder.is_file() or (held and not (folder / marker).exists()):
         raise AsdlError(f"{folder} holds something that is not a {what}. Give another --out.")
     return held

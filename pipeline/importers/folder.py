@@ -1,16 +1,15 @@
 """Draft a manifest for a folder of audio and label files."""
 
-import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
 from asdl.features import geometry
-from asdl.features.arrays import Doubles
 from asdl.features.errors import AsdlError
-from asdl.pipeline.audio import inspect_audio
+from asdl.pipeline.importers.coordinates import Geometry
 from asdl.pipeline.importers.draft import Draft
+from asdl.pipeline.importers.takes import Take, find_takes, visible_files
 from asdl.pipeline.labels.talker_files import counts_frames
 from asdl.pipeline.manifest import Recording, Rig
 from asdl.pipeline.progress import say
@@ -18,7 +17,7 @@ from asdl.pipeline.store.nodes import digest
 from asdl.pipeline.text import counted
 from asdl.pipeline.yamlfile import validated
 
-_AUDIO, _LABELS = (".wav", ".flac", ".rf64", ".w64"), (".csv", ".tsv", ".txt")
+_LABELS = (".csv", ".tsv", ".txt")
 _SPLITS = {
     word: words[0]
     for words in (
@@ -28,7 +27,6 @@ _SPLITS = {
     )
     for word in words
 }
-_CHANNEL = re.compile(r"(?i)(.*?)[\s._-]*(?:(?<![a-z])(?:channel|ch|mic|track)[\s._-]*)?(\d{1,4})")
 _LABEL_ENDING = re.compile(r"(\.wav|\.flac)?([\s._-]labels?)?$")
 _HEADING = """\
 # Drafted by `asdl import folder`. Check the splits, and give recordings of one scene one group.
@@ -36,55 +34,47 @@ _HEADING = """\
 """
 
 
-def _files(root: Path, suffixes: tuple[str, ...]) -> list[Path]:
-    """Through links too, but each folder once, and nothing hidden."""
-    found, seen = [], set()
-    for folder, inner, names in os.walk(root, followlinks=True):
-        seen.add(Path(folder).resolve())
-        inner[:] = sorted(n for n in inner if n[0] != "." and Path(folder, n).resolve() not in seen)
-        found += [Path(folder, name) for name in names if name[0] != "."]
-    return sorted(path for path in found if path.suffix.lower() in suffixes)
-
-
-def _takes(root: Path, channels: int) -> dict[str, list[Path]]:
-    """Each recording's files, by id. Mono files go together if only their last number differs."""
-    takes, monos = {}, defaultdict(list)
-    for path in _files(root, _AUDIO):
-        name, found = path.relative_to(root).with_suffix("").as_posix(), inspect_audio([path])
-        match = _CHANNEL.fullmatch(path.stem)
-        if found.channels == channels and name not in takes:
-            takes[name] = [path]
-        elif name in takes:
-            raise AsdlError(f"{takes[name][0]} and {path} would share an id. Move one away.")
-        elif found.channels == 1 and match:
-            take = (path.parent / match[1]).relative_to(root).as_posix()
-            monos[root.resolve().name if take == "." else take].append((int(match[2]), path))
-        else:
+def _picked(takes: dict[str, Take], array: Geometry, given: list[int] | None) -> list[int] | None:
+    """The files' channels that are the microphones, or None if all of them are."""
+    mics = len(array.positions)
+    for take in takes.values():
+        if take.channels < mics:
             raise AsdlError(
-                f"{path} has {counted(found.channels, 'channel')}, and the geometry has {channels} "
-                "microphones. Correct one of them; mono files must end in their channel's number."
+                f"{take.paths[0]} has {counted(take.channels, 'channel')}, and the geometry has "
+                f"{mics} microphones. Correct one of them; mono files must begin or end with "
+                "their channel's number."
             )
-    for name, numbered in monos.items():
-        if not len(numbered) == len(dict(numbered)) == channels or name in takes:
-            raise AsdlError(
-                f"{root} has {len(numbered)} mono files like {numbered[0][1].name} for {name!r}. "
-                f"Give each recording its own name, and {channels} files with different numbers."
-            )
-        takes[name] = [path for _, path in sorted(numbered)]
-    if not takes:
-        raise AsdlError(f"{root} holds no WAV, RF64 or FLAC files. Give the recordings' folder.")
-    return dict(sorted(takes.items()))
+    wider = next((take for take in takes.values() if take.channels > mics), None)
+    if given or not wider:
+        return given
+    problem = (
+        f"{wider.paths[0]}: the recording has {wider.channels} channels, and the geometry has "
+        f"{mics} microphones."
+    )
+    remedy = "Say which channels they are, counting from 1, as in --channels 2..5."
+    if not array.channels:
+        raise AsdlError(f"{problem} {remedy}")
+    if array.channels[0] == 0 or array.channels == list(range(1, mics + 1)):
+        raise AsdlError(
+            f"{problem} Its channel column, {array.channels[0]} to {array.channels[-1]}, may count "
+            f"from 0 or only number the rows. {remedy}"
+        )
+    say(f"The microphones are channels {', '.join(map(str, array.channels))}, counting from 1.")
+    return array.channels
 
 
-def _label_files(root: Path, names: list[str], ignored: Path | None) -> dict[str, Path]:
+def _label_files(root: Path, takes: dict[str, Take], ignored: Path | None) -> dict[str, Path]:
     """A recording's labels share its name. Among several, the one in the most similar folder."""
     by_stem, found = defaultdict(list), {}
-    paths = [p for p in _files(root, _LABELS) if not (ignored and p.samefile(ignored))]
+    paths = [p for p in visible_files(root, _LABELS) if not (ignored and p.samefile(ignored))]
     for path in paths:
         by_stem[_LABEL_ENDING.sub("", path.stem.lower())].append(path)
-    for name in names:
-        folders = set(Path(name).parent.parts)
+    neighbours = Counter(take.paths[0].parent for take in takes.values())
+    for name, take in takes.items():
+        folders, home = set(Path(name).parent.parts), take.paths[0].parent
         candidates = by_stem[Path(name).name.lower()]
+        if not candidates and len(take.paths) > 1 and neighbours[home] == 1:
+            candidates = by_stem[home.name.lower()]  # tracks in a folder of their own
         likeness = [len(folders & set(p.relative_to(root).parent.parts)) for p in candidates]
         best = [p for p, like in zip(candidates, likeness, strict=True) if like == max(likeness)]
         if len(best) > 1:
@@ -96,7 +86,9 @@ def _label_files(root: Path, names: list[str], ignored: Path | None) -> dict[str
         if owners.setdefault(path, name) != name:
             raise AsdlError(f"{path} could label {owners[path]!r} or {name!r}. Rename one.")
     if unused := [path for path in paths if path not in owners]:
-        some = ", ".join(path.name for path in unused[:5]) + ", …" * (len(unused) > 5)
+        some = ", ".join(path.name for path in unused[:5])
+        if len(unused) > 5:
+            some += ", …"
         say(f"Not used as labels, since no audio has the same name: {some}")
     return found
 
@@ -119,8 +111,9 @@ def _splits(names: list[str], labelled: list[str]) -> dict[str, str]:
 def import_folder(
     root: Path,
     draft: Draft,
-    positions: Doubles,
+    array: Geometry,
     *,
+    channels: list[int] | None,
     geometry_file: Path | None,
     labels: Path | None,
     fps: str | None,
@@ -128,8 +121,15 @@ def import_folder(
     views: int,
     width: float | None,
 ) -> None:
-    takes = _takes(root, len(positions))
-    found = _label_files(labels or root, list(takes), geometry_file)
+    positions = array.positions
+    if channels and len(channels) != len(positions):
+        raise AsdlError(
+            f"--channels lists {counted(len(channels), 'channel')}, and the geometry has "
+            f"{counted(len(positions), 'microphone')}. Give one for each."
+        )
+    takes = find_takes(root, len(positions), channels or array.channels)
+    picked = _picked(takes, array, channels)
+    found = _label_files(labels or root, takes, geometry_file)
     for path in found.values() if fps is None else ():
         if counts_frames(path):
             raise AsdlError(f"{path} counts in frames. Say how many there are a second: --fps 30.")
@@ -147,12 +147,12 @@ def import_folder(
     tree: dict[str, Any] = {
         "fps": fps or 30,
         "field_of_view": field_of_view,
-        "array": {"mics": (positions + 0.0).tolist()},
+        "array": {"mics": (positions + 0.0).tolist(), "channels": picked},
         "views": {"count": views, "width": width},
     }
     splits, recordings = _splits(list(takes), list(found)), []
-    for name, paths in takes.items():
-        entry = {"id": name, "audio": [*map(draft.name_of, paths)], "split": splits[name]}
+    for name, take in takes.items():
+        entry = {"id": name, "audio": [*map(draft.name_of, take.paths)], "split": splits[name]}
         named = {"labels": draft.name_of(found[name])} if name in found else {}
-        recordings.append(validated(entry | named, Recording, paths[0]))
+        recordings.append(validated(entry | named, Recording, take.paths[0]))
     draft.write(validated(tree, Rig, "The options"), recordings, _HEADING, {})

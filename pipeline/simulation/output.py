@@ -12,6 +12,7 @@ from numpy.random import Generator
 
 from asdl.features.arrays import Floats
 from asdl.features.errors import AsdlError
+from asdl.pipeline.files import real_contents
 
 MANIFEST = "data_manifest.yaml"
 _FLOOR_DB = -50  # the microphones' own noise, against the recording's mean power
@@ -33,7 +34,7 @@ def is_made(out: Path, heading: str) -> bool:
     """Whether `out` holds this very simulation. Anything else there is refused."""
     if (out / MANIFEST).is_file() and (out / MANIFEST).read_bytes().startswith(heading.encode()):
         return True
-    if out.is_file() or any(out.glob("*")):
+    if out.is_file() or real_contents(out):
         raise AsdlError(f"{out} already holds something else. Give --out a new or empty folder.")
     return False
 
