@@ -15,7 +15,7 @@ from asdl.models.runs import Run
 from asdl.models.tasks import task_of
 from asdl.pipeline.audio import Audio, inspect_audio
 from asdl.pipeline.corpus import check_band, open_corpus
-from asdl.pipeline.liveness import check_reference
+from asdl.pipeline.liveness import check_reference, sampled_powers
 from asdl.pipeline.progress import progress, say
 from asdl.pipeline.store.reader import open_store
 from asdl.pipeline.text import counted
@@ -58,7 +58,7 @@ def _heard(name: str, audio: Audio, checkpoint: Checkpoint) -> _Take:
             f"{path} is at {audio.sample_rate} Hz, and the run learnt at {settings.sample_rate} "
             "Hz. Record at that rate, or train at this one."
         )
-    check_reference(audio, checkpoint.subset[0])
+    check_reference(audio, checkpoint.subset[0], sampled_powers(audio))
     if any(plane.kind == "gcc" for plane in checkpoint.shape.planes):
         check_band(audio, settings)
     return _Take(
@@ -84,6 +84,8 @@ def _takes(options: Options, checkpoint: Checkpoint) -> Iterator[_Take]:
         corpus = open_corpus(options.manifest)
         manifest = corpus.manifest
         settings = replace(corpus.settings, band_hz=checkpoint.settings.band_hz)
+        if settings.is_met_by(checkpoint.settings):
+            settings = checkpoint.settings
         task = task_of(settings, manifest.views, manifest.events)
         checkpoint.check_suits(task, manifest.array.named_subsets, corpus.path)
         for recording in (r for r in manifest.recordings if options.split in (None, r.split)):

@@ -119,7 +119,7 @@ class Run:
         return run
 
     def check_still_ours(self) -> None:
-        """Training calls this before each write. It takes no lock, as some file systems have none."""
+        """Training calls this before each write, since some file systems have no locks."""
         now = Run.open(self.folder).spec
         if now != self.spec:
             raise AsdlError(

@@ -31,6 +31,8 @@ _RISE_DB, _LEAST_WEIGHT = (1.0, 3.0), 0.01
 
 
 class Srp(Network):
+    share_of_best = _SHARE_OF_BEST
+
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.shape, self.steering = shape, self._steering(shape)
@@ -74,7 +76,7 @@ class Srp(Network):
         azimuth_deg, _ = self.steering.peak(smooth)
         there = power[np.arange(len(power)), smooth.argmax(axis=1)]
         there = gaussian_filter1d(there, _ACTIVITY_S * fps).clip(0)
-        usual = maximum_filter1d(there, 2 * round(_CONTEXT_S * fps) + 1) * _SHARE_OF_BEST
+        usual = maximum_filter1d(there, 2 * round(_CONTEXT_S * fps) + 1) * self.share_of_best
         odds = (there / np.maximum(usual, _ABOVE_CHANCE * self.steering.chance)) ** 4
         return smooth, azimuth_deg, odds / (1 + odds) * self._unsteadiness(log_mel)
 
@@ -97,6 +99,8 @@ def _across_bands(log_mel: Floats) -> Floats:
 
 class _SrpOfFormat1(Srp):
     """An SRP run has no weights, so these rules are what keeps a format 1 run's scores."""
+
+    share_of_best = 0.4
 
     def _steering(self, shape: Shape) -> Steering:
         return Steering(shape.settings, shape.planes)

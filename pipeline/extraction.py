@@ -14,6 +14,7 @@ from asdl.pipeline import files, forecast, selection
 from asdl.pipeline.blocks import BlockTask
 from asdl.pipeline.corpus import open_corpus
 from asdl.pipeline.directions import Directions
+from asdl.pipeline.liveness import check_reference
 from asdl.pipeline.plan import Plan, Wanted, make_plan, share
 from asdl.pipeline.progress import say
 from asdl.pipeline.recipes import choose_recipe
@@ -176,6 +177,8 @@ class _Extraction:
             check_band=self.catalog.band_measured,
         )
         for name in sorted(unknown):
+            for reference in sorted(self.wanted.references):
+                check_reference(self.corpus.audio[name], reference, surveyed[name].channel_powers)
             old, new = self.sources.get(name), surveyed[name].source
             if old and old.digest == new.digest:
                 new = replace(old, stamp=new.stamp, noise_power=old.noise_power or new.noise_power)

@@ -1,4 +1,4 @@
-"""Refuse audio whose reference microphone is dead, from excerpts spread over the recording."""
+"""Refuse audio whose reference microphone is dead."""
 
 import numpy as np
 
@@ -10,9 +10,8 @@ DEAD_DB = 25
 _EXCERPTS, _EXCERPT_SAMPLES = 128, 4096
 
 
-def check_reference(audio: Audio, reference: int) -> None:
+def check_reference(audio: Audio, reference: int, powers: Doubles) -> None:
     """`reference` counts from 0. A recording that is silent on every channel passes."""
-    powers = _powers(audio)
     others = np.delete(powers, reference)
     if not others.any():
         return
@@ -25,13 +24,13 @@ def check_reference(audio: Audio, reference: int) -> None:
         state = "never changes"
     raise AsdlError(
         f"{audio.channel_name(reference)} {state}, and it is the reference microphone, without "
-        "which no speech is found. Check its cable and gain, or train on a subset that leaves out "
+        "which no speech is found. Check its cable and gain, or use a subset that leaves out "
         f"microphone {reference + 1}."
     )
 
 
-def _powers(audio: Audio) -> Doubles:
-    """Each channel's power without its DC offset."""
+def sampled_powers(audio: Audio) -> Doubles:
+    """Each channel's power without its DC offset, in excerpts spread over the recording."""
     length = min(_EXCERPT_SAMPLES, audio.samples)
     count = min(_EXCERPTS, -(-audio.samples // length))
     starts = np.linspace(0, audio.samples - length, count).astype(int).tolist()

@@ -38,6 +38,7 @@ class Wanted:
     planes: Planes
     snrs: list[str]
     command: str
+    references: frozenset[int]  # the subsets' reference microphones
 
     @classmethod
     def parse(
@@ -51,7 +52,8 @@ class Wanted:
         mics, snrs = mics or str(len(settings.mics)), selection.parse_snrs(snr)
         subsets = [selection.find_subset(n, named, settings) for n in selection.parse_mics(mics)]
         planes = distinct_planes(selection.parse_features(features, settings), subsets, settings)
-        return cls(planes, snrs, selection.extract_command(features, mics, ",".join(snrs)))
+        command = selection.extract_command(features, mics, ",".join(snrs))
+        return cls(planes, snrs, command, frozenset(subset[0] for subset in subsets))
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ def noise_of(recipe: Recipe, name: str) -> PinkNoise:
 class Surveyed:
     source: Source
     excess_db: float  # by which `source.power` overstates the signal: in format 1, DC is in it
+    channel_powers: Doubles  # without DC
 
 
 @dataclass(frozen=True)
@@ -35,19 +36,20 @@ class _Moments:
 
     count: int
     means: Doubles  # of each channel
-    ac_energy: float  # of all channels
+    ac_energies: Doubles
 
     @classmethod
     def of(cls, samples: Floats) -> "_Moments":
         means = samples.mean(axis=1, keepdims=True)
-        return cls(samples.shape[1], means[:, 0].astype(np.float64), _energy(samples - means))
+        energies = np.square(samples - means).sum(axis=1)
+        return cls(samples.shape[1], means[:, 0].astype(np.float64), energies.astype(np.float64))
 
     @classmethod
     def pooled(cls, parts: Sequence["_Moments"]) -> "_Moments":
         counts, means = np.array([p.count for p in parts]), np.array([p.means for p in parts])
         overall = np.average(means, axis=0, weights=counts)
-        between = float((counts[:, None] * np.square(means - overall)).sum())
-        return cls(int(counts.sum()), overall, math.fsum(p.ac_energy for p in parts) + between)
+        between = (counts[:, None] * np.square(means - overall)).sum(axis=0)
+        return cls(int(counts.sum()), overall, np.sum([p.ac_energies for p in parts], 0) + between)
 
 
 @dataclass(frozen=True)
@@ -114,11 +116,12 @@ def survey(
     for name, audio in recordings.items():
         digests, moments, energies, noises = zip(*(next(results) for _ in spans[name]), strict=True)
         values = audio.samples * audio.channels
-        ac_power = _Moments.pooled(moments).ac_energy / values
+        channel_powers = _Moments.pooled(moments).ac_energies / audio.samples
+        ac_power = float(channel_powers.mean())
         power = float(np.sum(energies)) / values if recipe.format == 1 else ac_power
         noise_power = float(np.sum(noises)) / values
         source = Source(
             name, audio.samples, nodes.digest(digests), audio.stamp, power, noise_power or None
         )
-        found[name] = Surveyed(source, _excess_db(power, ac_power))
+        found[name] = Surveyed(source, _excess_db(power, ac_power), channel_powers)
     return found

@@ -39,7 +39,7 @@ _WITH_UNIT = re.compile(
 _SPACED_HEADING = re.compile(r"\S+(?: [(\[]\S*[)\]])?")  # `x (mm)` is one
 _THOUSANDS = re.compile(r"\s*[1-9]\d?[.,]\d{3}\s*")
 # Thousands that can be nothing else: 1,224.5 or 1.224,5 or 1 224
-_GROUPED = re.compile(r"[1-9]\d{0,2}(?:([.,])\d{3}(?!\1)[.,]\d+|( )\d{3}(?:[.,]\d+)?)")
+_GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}(?:([.,])\d{3}(?!\1)[.,]\d+|( )\d{3}(?:[.,]\d+)?)")
 _EDGE = "start|end|begin|stop|onset|offset"
 _EDGE_TIME = re.compile(rf"({_EDGE})[ _.-]?time|t(?:ime)?[ _.-]?({_EDGE})")
 _CLOCK = re.compile(r"(?:(\d{1,4}):(?=[0-5]?\d:))?(\d{1,5}):([0-5]\d(?:\.\d*)?)")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import soundfile as sf
 from conftest import ROOT
-from corpora import RATE, edit, refused
+from corpora import RATE, edit, extract, refused
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -205,3 +205,15 @@ def test_labels_as_people_save_them(tmp_path_factory, rows, separator, comma, to
 def test_bad_labels(tmp_path, text, message):
     with pytest.raises(AsdlError, match=f"l.csv.*{message}"):
         labels(tmp_path, text, Views(width=2448))
+
+
+def test_a_dead_reference_is_refused_before_it_reaches_a_store(manifest, store):
+    audio = sf.read(manifest.parent / "r2.wav")[0]
+    sf.write(manifest.parent / "r2.wav", audio * [0, 1, 1, 1], RATE)
+    assert "r2.wav: channel 1 never changes" in refusal(manifest, store)
+
+
+def test_a_folder_with_only_system_litter_takes_a_store(manifest, store):
+    store.mkdir()
+    (store / ".DS_Store").write_bytes(b"\0")
+    assert "is complete" in extract(manifest, store, features="logmel").output

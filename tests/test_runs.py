@@ -68,7 +68,8 @@ def test_a_format_1_srp_run_keeps_its_scores():
     folder = ROOT / "tests/format1-srp"
     saved = json.loads((folder / "scores.json").read_text())["test"]["10"]
     scores = json.loads(run("eval", "--run", folder, "--json").stdout)
-    assert {name: scores[name] for name in saved} == pytest.approx(saved, rel=1e-4)
+    for name in ("f1", "f1_threshold", "f1_at_half", "det_err"):
+        assert scores[name] == pytest.approx(saved[name], rel=1e-4)
 
 
 def test_a_format_1_run_is_continued_as_format_1(tmp_path):

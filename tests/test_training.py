@@ -7,12 +7,13 @@ import torch
 from corpora import edit, extract, make_corpus, refused, run, tree
 
 from asdl.features.registry import planes_of
+from asdl.models import fitting, memory
 from asdl.models.checkpoint import Checkpoint
 from asdl.models.inference import predict
 from asdl.models.loader import Clips, load
 from asdl.models.network import Shape, ViewHead
 from asdl.models.paper import PAPER, PaperCrnn
-from asdl.models.training import group_folds
+from asdl.models.training import Options, group_folds, settle
 from asdl.pipeline import open_store
 from asdl.pipeline.manifest import Views
 from asdl.pipeline.simulation.studio import STUDIO
@@ -176,3 +177,36 @@ def test_cross_validation_keeps_groups_whole_and_the_final_fit_the_same(cached, 
     assert len(scores["folds"]) == 5 and scores["cross_validation"]["recordings"] == 9
     weights = [Checkpoint.load(tmp_path / n / "checkpoint.pt").weights for n in ("with", "without")]
     torch.testing.assert_close(*weights, atol=0, rtol=0)
+
+
+def test_the_paper_trains_on_32_clips_and_visits_each_once_a_view(tmp_path, monkeypatch):
+    manifest = make_corpus(tmp_path / "c", ["train"] * 4, 17, views={"count": 3})
+    extract(manifest, tmp_path / "s.zarr", "--mics", 2, features="gcc-ref,salsa-lite,bf3")
+    batches = []
+
+    def counting(network, batch, at_once, scaler):
+        batches.append({clip.numpy().tobytes() for clip in batch[0]})
+        return 0.0
+
+    monkeypatch.setattr(fitting, "accumulate", counting)
+    words = ("train", "--store", tmp_path / "s.zarr", "--model", "paper", "--epochs", 1)
+    run(*words, "--out", tmp_path / "run", "--device", "cpu")
+    assert [len(batch) for batch in batches] == [32] * 6 and len(set.union(*batches)) == 64
+    store, cpu = open_store(tmp_path / "s.zarr"), torch.device("cpu")
+    for feature, rate in (("gcc-ref", 5e-4), ("salsa-lite", 7e-5), ("bf3", 1e-4)):
+        assert settle(Options(feature=feature, model="paper"), store, cpu).rate == rate
+
+
+def test_gradients_accumulate_where_memory_is_short(monkeypatch):
+    torch.manual_seed(0)
+    network, plain = PaperCrnn(shape(2, 1)).eval(), torch.amp.GradScaler(enabled=False)
+    batch, gradients = (torch.randn(5, 2, 16, 64), torch.rand(5, 1, 1, 2)), []
+    for at_once in (5, 2):
+        network.zero_grad()
+        fitting.accumulate(network, batch, at_once, plain)
+        gradients.append(network.dense.weight.grad.clone())
+    torch.testing.assert_close(*gradients)
+    for gigabytes, fewest, most in ((2, 4, 10), (16, 32, 32)):
+        monkeypatch.setattr(memory, "device_bytes", lambda _, size=gigabytes: size * 10**9)
+        at_once = memory.clips_at_once(PAPER, shape(16, 11), 960, torch.device("cpu"))
+        assert fewest <= at_once <= most

@@ -76,6 +76,8 @@ def simulate(
     ]
     with output.building(out) as folder:
         workers.run("Simulating", [_Take(render[r.id], r, folder) for r in recordings])
-        write_manifest(folder / output.MANIFEST, scenario.rig, recordings, heading)
+        write_manifest(
+            folder / output.MANIFEST, scenario.rig.without_picking(), recordings, heading
+        )
     total = duration_text(len(recordings) * scenario.seconds)
     say(f"Simulated {counted(len(recordings), 'recording')} ({total}): {out / output.MANIFEST}")

@@ -38,7 +38,7 @@ def inspect_store(root: Path) -> Contents:
     if root.is_file():
         raise AsdlError(f"{root} is a file. Give --store a folder that is new, empty or a store.")
     records.check_format(root)
-    others = [path for path in root.glob("*") if not path.name.endswith(files.PARTIAL)]
+    others = files.real_contents(root)
     if others and not records.is_store(root):
         raise AsdlError(
             f"{root} holds {others[0].name} and is not an asdl store. Give --store a new folder."
