@@ -3,28 +3,15 @@
 NumPy converts float16 in software, an element at a time; the processor converts eight at once.
 """
 
-from typing import Any
-
 from llvmlite import ir
 from numba import types
 
 from asdl.features.arrays import Bytes, Doubles, Floats
+from asdl.features.kernels.float16 import load_float16, store_float16
 from asdl.features.kernels.jit import inline, kernel
-from asdl.features.kernels.simd import LANES, REAL, Emitter, Lanes, load, primitive, spread, store
+from asdl.features.kernels.simd import LANES, Emitter, Lanes, load, primitive, spread, store
 
-_HALVES = ir.VectorType(ir.HalfType(), LANES)
-_FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
-
-
-@primitive(types.none)
-def _store_half(e: Emitter) -> None:
-    e.store(e.ir.fptrunc(e.real(2), _HALVES))
-
-
-@primitive(REAL)
-def _load_half(e: Emitter) -> Any:
-    return e.ir.fpext(e.load(kind=_HALVES), _FLOATS)
 
 
 @primitive(types.none)
@@ -34,7 +21,7 @@ def _add_to_doubles(e: Emitter) -> None:
 
 @inline
 def _load_stored(chunk: Bytes, at: int, size: int) -> Lanes:
-    return _load_half(chunk, 2 * at) if size == 2 else load(chunk, 4 * at)
+    return load_float16(chunk, 2 * at) if size == 2 else load(chunk, 4 * at)
 
 
 @kernel("f4[:, :, :], u1[:, :], i8, i8, f8[:, :, ::1]")
@@ -48,7 +35,7 @@ def pack(planes: Floats, chunks: Bytes, first: int, size: int, sums: Doubles) ->
         plane, chunk, total = planes[p], chunks[p], sums[p]
         if size == 2:
             for at in range(0, frames * width, LANES):
-                _store_half(chunk, 2 * (first * width + at), load(plane, at))
+                store_float16(chunk, 2 * (first * width + at), load(plane, at))
         else:
             for at in range(0, frames * width, LANES):
                 store(chunk, 4 * (first * width + at), load(plane, at))

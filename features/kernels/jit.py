@@ -1,16 +1,22 @@
 """Compile kernels on first use, through a disk cache that many processes can share.
 
 Numba's own `cache=True` fails at import on a read-only install, misses edits to a callee in
-another file, and writes without a lock. Ours lives in the user's cache folder, under a digest of
-all the feature source, and is filled under a file lock.
+another file, writes without a lock, and runs whatever a damaged file holds. So Numba gets a
+temporary folder of its own, which we keep in the user's cache folder: one archive a kernel, under
+a digest of all the feature source. An archive that fails its checksum is compiled and written
+again. That covers killed and simultaneous writers too, so the lock only saves repeated work.
 """
 
 import hashlib
+import io
 import threading
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from functools import cache, wraps
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, ParamSpec, TypeVar, cast
+from zipfile import ZipFile
 
 import numba
 import platformdirs
@@ -22,6 +28,8 @@ R = TypeVar("R")
 # Kernels allocate nothing, so reference counting (`_nrt`) would only cost atomic operations.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
 _COMPILING = threading.Lock()
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+_LOCK_TIMEOUT_S = 60.0  # where flock is missing, a killed process leaves its lock for good
 
 
 def inline(function: Callable[P, R]) -> Callable[P, R]:
@@ -58,14 +66,44 @@ def _cache_folder() -> Path:
     return Path(root) / f"kernels-{digest.hexdigest()[:16]}"
 
 
-def _compile(function: Callable[..., None], signature: str) -> Any:
-    folder, users_folder = _cache_folder(), numba.config.CACHE_DIR
+def _restore(archive: Path, folder: Path) -> bool:
+    """Unpack the archive. False if it is missing or damaged."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / "lock"):
-            numba.config.CACHE_DIR = str(folder)
-            return numba.njit(signature, cache=True, **_OPTIONS)(function)
-    except (OSError, RuntimeError):  # the folder is read-only, full, or cannot be locked
+        content = archive.read_bytes()
+    except OSError:
+        return False
+    checksum, zipped = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+    if checksum != hashlib.sha256(zipped).digest():
+        return False
+    with ZipFile(io.BytesIO(zipped)) as files:
+        files.extractall(folder)
+    return True
+
+
+def _save(folder: Path, archive: Path) -> None:
+    with ZipFile(zipped := io.BytesIO(), "w") as files:
+        for path in folder.rglob("*"):
+            files.write(path, path.relative_to(folder))
+    with suppress(OSError):  # the cache folder is read-only or full
+        archive.write_bytes(hashlib.sha256(zipped.getvalue()).digest() + zipped.getvalue())
+
+
+def _compile(function: Callable[..., None], signature: str) -> Any:
+    archive = _cache_folder() / f"{function.__module__}.{function.__name__}"
+    users_folder = numba.config.CACHE_DIR
+    try:
+        with TemporaryDirectory(prefix="asdl-kernel-") as folder, ExitStack() as held:
+            if not _restore(archive, Path(folder)):
+                archive.parent.mkdir(parents=True, exist_ok=True)
+                with suppress(OSError, RuntimeError):  # it timed out, or cannot be locked
+                    held.enter_context(FileLock(f"{archive}.lock", timeout=_LOCK_TIMEOUT_S))
+                _restore(archive, Path(folder))  # another process may have written it meanwhile
+            numba.config.CACHE_DIR = folder
+            compiled = numba.njit(signature, cache=True, **_OPTIONS)(function)
+            if compiled.stats.cache_misses:
+                _save(Path(folder), archive)
+            return compiled
+    except (OSError, RuntimeError):  # a folder is read-only or full
         return numba.njit(signature, **_OPTIONS)(function)
     finally:
         numba.config.CACHE_DIR = users_folder
