@@ -1,6 +1,8 @@
 """Quarter turns and reflections of the sound field that can be done exactly on cached planes.
 
-Ambisonics has all 16. A microphone array has those that map it onto itself.
+Ambisonics has all 16. A microphone array has those that map it onto itself. A flat array
+hears its two sides alike, and a line all directions around it: what an array cannot hear is never
+changed in the labels.
 """
 
 from collections.abc import Sequence
@@ -76,10 +78,30 @@ def _symmetry(settings: Settings, planes: Sequence[Plane], matrix: Doubles) -> S
     return Symmetry(matrix, mixing, reversed_lags, periods)
 
 
+def _unheard_axes(settings: Settings, planes: Sequence[Plane]) -> Doubles:
+    """Unit vectors (axis, 3) along which these planes' microphones have no extent."""
+    if settings.ambisonic:
+        return np.empty((0, 3))
+    positions = settings.positions[sorted({mic for plane in planes for mic in plane.mics})]
+    axes = np.linalg.svd(positions - positions.mean(axis=0)).Vh
+    return np.asarray(axes[np.ptp(positions @ axes.T, axis=0) < _SAME_PLACE_M])
+
+
+def _is_same_on_planes(one: Symmetry, other: Symmetry) -> bool:
+    return np.array_equal(one.mixing, other.mixing) and one.reversed_lags == other.reversed_lags
+
+
 def symmetries(settings: Settings, planes: Sequence[Plane]) -> list[Symmetry]:
-    """The first changes nothing."""
+    """The first changes nothing, and no two do the same to the planes."""
     found = [Symmetry(MATRICES[0], np.eye(len(planes), dtype=np.float32), [], {})]
-    for matrix in MATRICES[1:] if settings.ambisonic or settings.is_placed else ():
+    if not settings.ambisonic and not settings.is_placed:
+        return found
+    unheard = _unheard_axes(settings, planes)
+    for matrix in MATRICES[1:]:
+        if not np.allclose(unheard @ matrix.T, unheard, atol=0.1):
+            continue
         with suppress(LookupError):
-            found.append(_symmetry(settings, planes, matrix))
+            symmetry = _symmetry(settings, planes, matrix)
+            if not any(_is_same_on_planes(symmetry, other) for other in found):
+                found.append(symmetry)
     return found
