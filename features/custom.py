@@ -2,17 +2,21 @@
 
 import hashlib
 import inspect
+import json
 import re
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from asdl.features.arrays import Floats, Phasors
 from asdl.features.errors import AsdlError
+from asdl.features.identity import describe, is_data
 from asdl.features.planes import Fill, Kind, Plane, Scaling
-from asdl.features.registry import CUSTOM_KINDS
+from asdl.features.registry import CUSTOM_KINDS, FORMAT_1_KINDS
 from asdl.features.settings import Settings
 from asdl.features.stft import Spectra
 
@@ -27,8 +31,9 @@ def plane_kind(
     The function gets the STFT of the plane's microphones, (microphone, frame, FFT bin), a few
     frames at a time. It returns (frame, settings.width), each frame from that frame alone.
 
-    The name has a digest of the function's source, defaults and enclosed values, so an edit never
-    meets old planes in a store. Raise `version` when a global that it uses or calls changes.
+    The name has a digest of the function's code, defaults and enclosed values, functions and
+    objects among them, so an edit never meets old planes in a store. Raise `version` when a global
+    that it uses or calls changes.
     """
 
     def prepare(planes: Sequence[Plane], settings: Settings) -> Fill:
@@ -50,10 +55,39 @@ def plane_kind(
 
         return fill
 
-    with np.printoptions(threshold=sys.maxsize, floatmode="unique"):
-        bound = repr([inspect.getclosurevars(function).nonlocals, inspect.signature(function)])
-    identity = version, inspect.getsource(function), re.sub(r" at 0x\w+", "", bound)
-    digest = hashlib.sha256(repr(identity).encode()).hexdigest()
-    name = f"{function.__name__}-{digest[:8]}"
+    try:
+        identity = json.dumps([version, scaling.name, describe(function)])
+    except (OSError, TypeError) as error:
+        raise AsdlError(
+            f"plane_kind cannot identify {_title(function)}: {error}. Define it in a file, and "
+            "let it enclose only functions and values that can be copied."
+        ) from None
+    name = _name(function, identity)
     CUSTOM_KINDS[name] = Kind(prepare, scaling)
+    if former := _format_1_name(function, version):
+        FORMAT_1_KINDS[former] = name
     return name
+
+
+def _title(function: Any) -> str:
+    if isinstance(function, partial):
+        return _title(function.func)
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+def _name(function: Any, identity: str) -> str:
+    return f"{_title(function)}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
+
+
+def _format_1_name(function: Any, version: int) -> str | None:
+    """The kind's name in stores and runs of format 1. None if another kind could have had it."""
+    if not inspect.isfunction(function):
+        return None
+    source, enclosed = inspect.getsource(function), inspect.getclosurevars(function).nonlocals
+    if function.__name__ == "<lambda>" and len(re.findall(r"\blambda\b", source)) > 1:
+        return None
+    if not is_data([enclosed, function.__defaults__, function.__kwdefaults__]):
+        return None
+    with np.printoptions(threshold=sys.maxsize, floatmode="unique"):
+        bound = repr([enclosed, inspect.signature(function)])
+    return _name(function, repr((version, source, re.sub(r" at 0x\w+", "", bound))))

@@ -1,6 +1,8 @@
 """The feature sets, and the kinds of plane that they are made of."""
 
 from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from asdl.features import beams, gcc, intensity, logmel, magphase, plugins, salsa
@@ -39,16 +41,32 @@ _FOR_SELD = {
 }
 FEATURES = _PAPERS | _FOR_AMBISONICS | _FOR_SELD
 CUSTOM_KINDS: dict[str, Kind] = {}
+FORMAT_1_KINDS: dict[str, str] = {}  # the present name of a custom kind, by its name in format 1
 _GROUP = "asdl.features"
 
 
+def _is_known(kind: str) -> bool:
+    return kind in KINDS or kind in CUSTOM_KINDS or kind in FORMAT_1_KINDS
+
+
 def find_kind(name: str) -> Kind:
-    if name not in KINDS and name not in CUSTOM_KINDS:  # as in a Dask worker that has just started
+    if not _is_known(name):  # as in a Dask worker that has just started
         for offered in plugins.offered(_GROUP):
             plugins.load(_GROUP, offered, Feature)
-        if name not in CUSTOM_KINDS:
+        if not _is_known(name):
             raise AsdlError(f"No package here makes planes of kind {name}. Install that version.")
-    return KINDS.get(name) or CUSTOM_KINDS[name]
+    return KINDS.get(name) or CUSTOM_KINDS[FORMAT_1_KINDS.get(name, name)]
+
+
+def present_kind(name: str) -> str:
+    """Today's name for a kind in a store or run. One that no package makes keeps its own."""
+    with suppress(AsdlError):
+        find_kind(name)
+    return FORMAT_1_KINDS.get(name, name)
+
+
+def present_plane(plane: Plane) -> Plane:
+    return plane if plane.kind in KINDS else replace(plane, kind=present_kind(plane.kind))
 
 
 def usual_features(settings: Settings) -> list[str]:
