@@ -1,13 +1,16 @@
 import json
+import re
 
 import numpy as np
 import pytest
 import soundfile as sf
+import twins
 import yaml
 from corpora import edit, invoke, run
 from faults import FAULTS, plant, verdict
 from scipy import signal
 
+from asdl.features.geometry import direction
 from asdl.pipeline.checking.running import check
 from asdl.pipeline.corpus import open_corpus
 from asdl.pipeline.workers import Workers
@@ -69,6 +72,61 @@ def test_a_swap_that_a_raised_source_would_explain_is_named(tmp_path):
         sf.write(path, audio[:, [7, 1, 2, 3, 4, 5, 6, 0]], rate, "PCM_24")
     faults = check(tmp_path / "c/data_manifest.yaml", Workers(1), with_band=False)["faults"]
     assert verdict(faults, "swapped", {1, 8}) == "named"
+
+
+def bursts(folder, mics, azimuths, order=slice(None), turn=0, hiss=1e-3, **keys):
+    """A 48 kHz recording of noise below 6 kHz, from each azimuth in turn. Returns its manifest."""
+    rng, parts, rows = np.random.default_rng(0), [], ["start,end,azimuth"]
+    for n, azimuth in enumerate(azimuths):
+        source = signal.resample(0.1 * rng.standard_normal(7200), 28800)
+        parts += [np.zeros((len(mics), 19200)), twins.plane_wave(mics, azimuth, source=source)]
+        rows.append(f"{n + 0.4},{n + 1},{azimuth + turn}")
+    audio = np.concatenate(parts, axis=1)[order]
+    sf.write(folder / "a.wav", audio.T + hiss * rng.standard_normal(audio.T.shape), 48000)
+    (folder / "a.csv").write_text("\n".join(rows))
+    take = {"id": "a", "audio": "a.wav", "labels": "a.csv", "split": "train"}
+    array = {"mics": np.round(mics, 3).tolist()}
+    tree = {"fps": 30, "field_of_view": 360, "array": array, "recordings": [take]}
+    (folder / "m.yaml").write_text(yaml.safe_dump(tree | keys))
+    return folder / "m.yaml"
+
+
+def ring(count):
+    return 0.06 * direction(45 + np.arange(count) * 360 / count)
+
+
+@pytest.mark.parametrize(
+    ("mics", "order"),
+    [
+        (ring(4), [3, 4, 1, 2]),
+        (ring(4), [2, 3, 4, 1]),
+        (ring(4), [4, 3, 2, 1]),
+        (ring(6) + np.array([0.02, 0, 0.1]), [6, 1, 2, 3, 4, 5]),
+        (np.r_[ring(6), [[0, 0, 0]]], [1, 6, 5, 4, 3, 2, 7]),
+        (np.outer([-2, -1, 0, 1, 2], [0, 0.05, 0]), [5, 4, 3, 2, 1]),
+    ],
+)
+def test_a_channel_order_that_sounds_like_wrong_labels_is_given(tmp_path, mics, order):
+    rows = np.array(order) - 1
+    manifest = bursts(tmp_path, mics, [-70, -25, 15, 40, 65], rows)
+    [fault] = check(manifest, Workers(1), with_band=False)["faults"]
+    assert re.search(r"in the order (.*)", fault["evidence"])[1] == ",".join(map(str, order))
+    assert fault["fix"].startswith("First tap each microphone")
+    edit(manifest, lambda m: m["array"].update(mics=mics[rows].tolist()))
+    assert not check(manifest, Workers(1), with_band=False)["faults"]
+
+
+def test_a_turn_that_is_no_symmetry_blames_only_the_labels(tmp_path):
+    manifest = bursts(tmp_path, ring(4), [-70, -25, 15, 40, 65], turn=40)
+    [fault] = check(manifest, Workers(1), with_band=False)["faults"]
+    assert fault["kind"] == "angle-offset" and "order" not in fault["evidence"]
+
+
+def test_the_band_is_tried_on_all_that_offset_cameras_see(tmp_path):
+    views = {"count": 2, "width": 1920, "offsets": [-25, 25]}
+    pair = [[0, -0.225, 0], [0, 0.225, 0]]
+    manifest = bursts(tmp_path, pair, [45, -48, 50], hiss=0.01, field_of_view=55, views=views)
+    assert check(manifest, Workers(1))["band"]["error_deg"][1] < 1
 
 
 @pytest.mark.parametrize("factor", [0.1, 10])

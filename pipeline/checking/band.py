@@ -10,6 +10,7 @@ from asdl.features.arrays import Doubles, Floats
 from asdl.features.registry import planes_of
 from asdl.features.settings import Settings
 from asdl.features.srp import Steering
+from asdl.pipeline.manifest import Views
 
 _RISES_DB = (3, 15)  # of loud frames over quiet ones: any signal, and a strong one
 _LOWEST_HZ = 2000
@@ -46,7 +47,7 @@ def _located(excerpts: list[Excerpt], settings: Settings) -> tuple[float, float 
             speed_of_sound=settings.speed_of_sound,
             band=settings.band_hz,
         )
-        x = x.reshape(len(x), -1, 16, x.shape[2]).mean(axis=2)
+        x = x.reshape(len(x), -1, settings.frames_per_label, x.shape[2]).mean(axis=2)
         found, height = steering.peak(steering.power(x))
         loudness = x[0].mean(axis=1)
         peaks += list(height[loudness >= np.median(loudness)] / steering.chance)
@@ -55,7 +56,23 @@ def _located(excerpts: list[Excerpt], settings: Settings) -> tuple[float, float 
     return float(np.median(peaks)), float(np.median(known)) if known else None
 
 
-def propose_band(excerpts: list[Excerpt], settings: Settings) -> dict[str, object] | None:
+def _widened(settings: Settings, views: Views) -> Settings:
+    """With one field of view that takes in every camera's, and the lags that it needs."""
+    farthest_deg = float(np.abs(geometry.wrapped_deg(views.axes_deg)).max())
+    return Settings.derive(
+        sample_rate=settings.sample_rate,
+        mics=settings.mics,
+        fps=settings.fps,
+        field_of_view=min(settings.field_of_view_deg + 2 * farthest_deg, 360),
+        speed_of_sound=settings.speed_of_sound,
+        band=settings.band_hz,
+    )
+
+
+def propose_band(
+    excerpts: list[Excerpt], settings: Settings, views: Views
+) -> dict[str, object] | None:
+    settings = _widened(settings, views)
     rate, (low_hz, top_hz) = settings.sample_rate, settings.band_hz
     usable = [excerpt for excerpt in excerpts if excerpt.audio.shape[1] >= 5 * 512]
     ends = np.max([_signal_ends_hz(excerpt.audio, rate) for excerpt in usable] or [[rate]], axis=0)

@@ -15,6 +15,7 @@ from asdl.features.arrays import Doubles, Floats
 from asdl.features.geometry import wrapped_deg
 from asdl.pipeline.checking.findings import Finding, channel_words
 from asdl.pipeline.checking.hearing import Hearing, places_of
+from asdl.pipeline.checking.orders import reorderings
 
 LEAST_SEGMENTS = 5
 _SMALL = 4  # channels
@@ -214,6 +215,36 @@ def _label_changes(hearing: Hearing, by_azimuth: Floats) -> Iterator[_Change]:
         turned = fit.max()
 
 
+def _orders_like(hearing: Hearing, changes: list[_Change]) -> list[tuple[int, ...]]:
+    """Each order of the channels, from 1, that explains the sound as one of the changes does."""
+    ears = hearing.ears
+    seated = np.arange(len(ears.settings.mics))
+    seated[list(ears.channels)] = np.array(ears.channels)[list(hearing.seats)]
+    orders = []
+    for reordering in reorderings(ears.settings.positions):
+        heard = reordering.turn_deg + reordering.sign * hearing.labels_deg
+        apart = [np.abs(wrapped_deg(heard - c.hearing.labels_deg)).mean() for c in changes]
+        if min(apart, default=np.inf) < _LEAST_OFFSET_DEG:
+            orders.append(tuple((reordering.mics[seated] + 1).tolist()))
+    return list(dict.fromkeys(orders))
+
+
+def _with_orders(finding: Finding, orders: list[tuple[int, ...]]) -> Finding:
+    """No labels can tell a symmetric array's channel order from a turn or mirror of themselves."""
+    if not orders:
+        return finding
+    listed = " or ".join(",".join(map(str, order)) for order in orders)
+    evidence = (
+        f"{finding.evidence}. The array is symmetric, so the labels may be right, and the channels "
+        f"may carry the microphones in the order {listed}"
+    )
+    fix = (
+        "First tap each microphone to see its channel. If they come in such an order, put the "
+        f"rows of array: mics in that order, and leave the labels. Otherwise: {finding.fix}"
+    )
+    return replace(finding, evidence=evidence, fix=fix)
+
+
 def label_faults(whole: Hearing) -> list[Finding]:
     hearing = _labelled(whole)
     if hearing is None:
@@ -234,7 +265,10 @@ def label_faults(whole: Hearing) -> list[Finding]:
         best = max(after.mean() for _, after in passed)
         tied = [t for t in passed if t[1].mean() >= (1 - 2 * (1 - _TIE)) * best]
         what = "the sound's agreement with the labels"
-        return [_reported([change for change, _ in tied], before, tied[0][1], what)]
+        changes = [change for change, _ in tied]
+        of_labels = [c for c in changes if c.finding.kind in ("mirrored", "angle-offset")]
+        finding = _reported(changes, before, tied[0][1], what)
+        return [_with_orders(finding, _orders_like(hearing, of_labels))]
     if _is_gain(before, free, 0.6):
         heard = places_of(hearing.ears).azimuths_deg[by_azimuth.argmax(axis=0)]
         off = np.median(np.abs(wrapped_deg(heard - hearing.labels_deg)))

@@ -118,7 +118,8 @@ def check(path: Path, workers: Workers, *, with_band: bool = True) -> dict[str, 
     band = None
     if with_band and has_directions(settings):
         picks = _spread(len(recordings), _EXCERPTS)
-        band = propose_band([_excerpt(corpus, recordings[n], views) for n in picks], settings)
+        excerpts = [_excerpt(corpus, recordings[n], views) for n in picks]
+        band = propose_band(excerpts, settings, views)
     return {
         "recordings": len(recordings),
         "faults": list(faults.values()),
