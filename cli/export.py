@@ -14,7 +14,14 @@ from asdl.cli.common import PATH, SPLITS, Command, store_option
 @click.option("--feature", default="gcc-ref")
 @click.option("--mics", show_default="the whole array")
 @click.option("--snr", default="clean")
-@click.option("--split", "splits", type=click.Choice(SPLITS), multiple=True, default=SPLITS)
+@click.option(
+    "--split",
+    "splits",
+    type=click.Choice(SPLITS),
+    multiple=True,
+    default=SPLITS,
+    help="Export only these recordings. Train and val share one file.",
+)
 @click.option("--overwrite", is_flag=True, help="Replace files in that folder.")
 def export(store: Path, out: Path, **options: Any) -> None:
     """Write one feature set as HDF5, for the code of the paper's authors."""

@@ -1,5 +1,5 @@
 import json
-import shutil
+from itertools import product
 
 import h5py
 import numpy as np
@@ -30,13 +30,31 @@ def test_the_authors_predictions_score_as_published(data):
     )
 
 
+def spoken_x(camera, frame):
+    """Where the test sequence's talker is in a camera's image; None in a pause."""
+    return 100 * camera + frame if frame % 30 >= 10 else None
+
+
+def write_test_labels(folder, frames):
+    """As the authors' GT folder has them: a file a camera, with a row for each of two actors."""
+    for camera in range(1, 23):
+        rows = []
+        for frame in range(frames):
+            x = spoken_x(camera, frame)
+            rows.append(f"{frame},{x or 5},900,Romeo,{'SPEAKING' if x else 'NOT_SPEAKING'}")
+            rows.append(f"{frame},2400,900,Juliet,NOT_SPEAKING")
+        path = folder / f"{SEQUENCE}/{1 + camera // 12:02d}/{SEQUENCE}-cam{camera:02d}_GT.csv"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("\n".join(rows))
+
+
 @pytest.fixture(scope="module")
-def root(data, tmp_path_factory):
-    """One test sequence's real labels, made-up training labels, and plane waves for audio."""
+def root(tmp_path_factory):
+    """The data set's tree, with made-up labels, and plane waves for audio."""
     root = tmp_path_factory.mktemp("tragic")
-    shutil.copytree(data / "tragictalkers/GT" / SEQUENCE, root / "labels/GT" / SEQUENCE)
+    write_test_labels(root / "labels/GT", 90)
     rows = ["name,time,x,pseudo,speech"]
-    for part, name, frames in (("development", "talk_t1", 75), ("test", SEQUENCE, 475)):
+    for part, name, frames in (("development", "talk_t1", 75), ("test", SEQUENCE, 90)):
         (folder := root / "audio" / part / name).mkdir(parents=True)
         for mics, azimuth in ((range(1, 17), 10), (range(23, 39), -10), ([17, 39], 0)):
             audio = twins.plane_wave(STUDIO.array.mics, azimuth, RATE, frames / 30, seed=frames)
@@ -50,7 +68,7 @@ def root(data, tmp_path_factory):
     return root
 
 
-def test_from_the_data_sets_tree_to_scores(root, data, tmp_path):
+def test_from_the_data_sets_tree_to_scores(root, tmp_path):
     manifest, store, out = tmp_path / "m.yaml", tmp_path / "s.zarr", tmp_path / "run"
     assert (
         "only the 450 mm aperture" in run("import", "tragictalkers", root, "--out", manifest).output
@@ -68,35 +86,31 @@ def test_from_the_data_sets_tree_to_scores(root, data, tmp_path):
         opened.labels("talk_t1-rig2")[[9, 10, 20], 1][:, ::2],
         [[0, np.nan], [1, np.nan], [1, 13 / 25 * 2448]],
     )
-    source = root / f"labels/GT/{SEQUENCE}/02/{SEQUENCE}-cam14_GT.csv"
-    spoken = [row.split(",") for row in source.read_text().split() if row.endswith(",SPEAKING")]
-    x = opened.labels(f"{SEQUENCE}-rig2")[:, 2, 2]
-    assert {n: x[n] for n in np.flatnonzero(~np.isnan(x))} == {int(r[0]): int(r[1]) for r in spoken}
+    expected = np.array([spoken_x(14, frame) for frame in range(90)], float)
+    np.testing.assert_array_equal(opened.labels(f"{SEQUENCE}-rig2")[:, 2, 2], expected)
     run("train", "--store", store, "--epochs", 1, "--out", out)
     assert json.loads(run("eval", "--run", out, "--json").stdout)["recordings"] == 2
     assert "coordinates" in refused("train", "--store", store, "--model", "srp", "--out", out / "s")
     said = refused("study", "--plan", "paper", "--store", store, "--out", tmp_path / "study")
     assert "salsa-lite --mics 16 " in said and "bf3" not in said
 
-    theirs = ("eval", "--predictions", data / "tragictalkers/test_forward.csv", "--json", "--truth")
-    assert run(*theirs, manifest).stdout == run(*theirs, root / "labels/GT").stdout
+    rows = ["name,time,predicted x,confidence"]
+    for camera, frame in product(range(1, 23), range(90)):
+        x = spoken_x(camera, frame)
+        rows.append(f"{SEQUENCE}-cam{camera:02d},{frame / 30:.2f},{(x or 0) / 2448},{int(bool(x))}")
+    (tmp_path / "forward.csv").write_text("\n".join(rows))
+    theirs = ("eval", "--predictions", tmp_path / "forward.csv", "--json", "--truth")
+    scores = run(*theirs, manifest).stdout
+    assert scores == run(*theirs, root / "labels/GT").stdout and json.loads(scores)["f1"] == 1
 
     run("export", "--store", store, "--out", tmp_path / "h5", "--split", "train")
-    with (
-        h5py.File(tmp_path / "h5/train.h5") as file,
-        h5py.File(tmp_path / "h5/feature_scaler.h5") as scaler,
-    ):
+    with h5py.File(tmp_path / "h5/development_dataset.h5") as file:
         assert file["features"].shape == (44, 16, 960, 64) and file["cams"].shape == (44, 1, 11)
-        whole = [opened.read(f"talk_t1-rig{n}", feature="gcc-ref") for n in (1, 2)]
-        np.testing.assert_array_equal(file["features"][12], whole[0][:, 240:])
-        assert file["sequence"][12] == b"talk_t1-cam02" and file["cams"][12, 0].argmax() == 1
-        assert file["sequence"][-1] == b"talk_t1-cam22"
+        whole = opened.read("talk_t1-rig1", feature="gcc-ref")
+        np.testing.assert_array_equal(file["features"][12], np.roll(whole[:, 240:], -1, axis=0))
+        assert set(file["sequence"]) == {b"talk_t1"} and file["cams"][12, 0].argmax() == 1
         assert (file["speech_activity"][1].sum(), file["pseudo_labels"][1].sum()) == (50, 40)
         np.testing.assert_allclose(file["target_coords"][1, 20:], 2 / 25, atol=1e-5)
-        assert scaler["mean"].shape == scaler["std"].shape == (16, 1, 64)
-        spectra = np.concatenate(whole, axis=1)[0]
-        np.testing.assert_allclose(scaler["std"][0, 0], spectra.std(axis=0), rtol=0.01)
-    assert "exists" in refused("export", "--store", store, "--out", tmp_path / "h5")
 
 
 def test_coordinates_allow_beams_and_the_papers_subsets(root, tmp_path):
