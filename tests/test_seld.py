@@ -1,5 +1,4 @@
 import json
-import shutil
 
 import numpy as np
 import pytest
@@ -161,7 +160,8 @@ def test_turning_features_equals_turning_the_sources(rig, feature, count):
     assert len({turn.matrix.astype(int).tobytes() for turn in found}) == count
     for turn in found:
         wanted = heard(rig, feature, places @ turn.matrix.T)
-        twins.assert_same(turn(heard(rig, feature, places))[:, 1:, 1:], wanted[:, 1:, 1:])
+        kept = np.s_[:, 1:, 1:] if feature == "mic-gcc" else np.s_[:, 1:]  # lag -32 has no mirror
+        twins.assert_same(turn(heard(rig, feature, places))[kept], wanted[kept])
 
 
 def test_coloc_stops_and_never_reports_a_stop_as_an_event():
@@ -261,9 +261,10 @@ def test_coloc_learns_and_its_files_score_as_its_run_does(scenes, tmp_path):
 
 
 @pytest.mark.parametrize(("form", "model"), [("foa", "multi-accdoa"), ("mic", "max-ov2")])
-def test_from_a_starss_tree_to_scores(data, tmp_path, form, model):
-    root, real = tmp_path / "starss", data / "dcase-scoring/case1/ref/fold3_room21_mix001.csv"
-    seconds = np.loadtxt(real, delimiter=",")[:, 0].max() / 10 + 0.5
+def test_from_a_starss_tree_to_scores(tmp_path, form, model):
+    root, seconds = tmp_path / "starss", 6
+    rows = [f"{frame},1,0,{3 * frame - 90},10" for frame in range(5, 40)]
+    rows += [f"{frame},{kind},{kind},120,-20" for frame in range(30, 38) for kind in (1, 8)]
     for seed, name in enumerate(("train-sony/fold3_room21_mix001", "test-tau/fold4_room2_mix001")):
         labels, audio = (
             root / f"{top}_dev/dev-{name}.{end}"
@@ -271,9 +272,9 @@ def test_from_a_starss_tree_to_scores(data, tmp_path, form, model):
         )
         for path in (labels, audio):
             path.parent.mkdir(parents=True)
-        shutil.copy(real, labels)
-        sf.write(audio, np.random.default_rng(seed).normal(0, 0.1, (int(seconds * RATE), 4)), RATE)
-    labels.write_text("".join(f"{row},120\n" for row in real.read_text().split()))  # as in 2023
+        labels.write_text("\n".join(rows))
+        sf.write(audio, np.random.default_rng(seed).normal(0, 0.1, (seconds * RATE, 4)), RATE)
+    labels.write_text("".join(f"{row},120\n" for row in rows))  # as in 2023
     manifest, store = tmp_path / "m.yaml", tmp_path / "s.zarr"
     run("import", "starss", root, "--format", form, "--overlap", 2, "--out", manifest)
     assert [r["split"] for r in yaml.safe_load(manifest.read_text())["recordings"]] == [

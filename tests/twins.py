@@ -79,11 +79,29 @@ def feature(name, audio, rate, mics, fps=30, width=64, n_fft=512, band=(0, np.in
     return logmel(np.einsum("bfm,mtf->btf", weights.conj(), x))
 
 
+def _wrapped(mine, expected, tolerance):
+    """Where one has a phase of +π and the other of -π: in radians, cycles, or metres by bin."""
+    bins = np.arange(expected.shape[-1]).clip(1)
+    half_wavelengths = np.abs(expected * bins).max() / bins
+    wrapped = np.zeros(expected.shape, bool)
+    for half_period in (np.pi, 0.5, half_wavelengths):
+        wrapped |= np.abs(np.abs(expected) - half_period) <= tolerance
+    return wrapped & (np.abs(mine + expected) <= tolerance)
+
+
 def assert_same(ours, theirs, tolerance=2e-3):
-    """Equal but for rare values: a phase at ±π, or a bin that float32 rounding dominates."""
-    assert ours.shape == theirs.shape
-    for mine, expected in zip(ours, theirs, strict=True):
-        assert np.mean(np.abs(mine - expected) > tolerance * expected.std()) < 0.003
+    """Each plane is finite, and equal to within `tolerance` times its deviation.
+
+    A phase of π equals one of -π. Rounding dominates a bin that is nearly silent, so 0.3% of the
+    values may be further out, but none by more than a tenth of the deviation.
+    """
+    assert ours.shape == theirs.shape and ours.size
+    assert np.isfinite(ours).all() and np.isfinite(theirs).all()
+    for mine, expected in zip(ours.astype(float), theirs.astype(float), strict=True):
+        allowed = tolerance * expected.std()
+        error = np.where(_wrapped(mine, expected, allowed), 0, np.abs(mine - expected))
+        assert np.mean(error > allowed) < 0.003
+        assert error.max() <= max(allowed, 0.1 * expected.std())
 
 
 def plane_wave(mics, azimuth, rate=48000, seconds=0.5, seed=0, source=None):
