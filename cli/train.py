@@ -30,6 +30,13 @@ from asdl.cli.common import (
     show_default="the model's",
     help="Learning rate.",
 )
+@click.option(
+    "--crop",
+    type=click.IntRange(2),
+    metavar="FRAMES",
+    show_default="a whole clip",
+    help="Show the network only this many label frames at once, so that steps are cheaper.",
+)
 @click.option("--folds", type=click.IntRange(0), default=0, help="First cross-validate by group.")
 @click.option("--seed", type=click.IntRange(0, 2**32), default=0)
 @tolerance_option

@@ -12,8 +12,9 @@ import torch
 
 from asdl.features.errors import AsdlError
 from asdl.features.planes import Subset
-from asdl.features.registry import custom_kinds, planes_of
+from asdl.features.registry import custom_kinds, planes_of, present_kind
 from asdl.features.settings import Settings
+from asdl.models.cropping import Cropped
 from asdl.models.network import Model, Network, Shape, memory_format
 from asdl.models.registry import find_model
 from asdl.models.srp import SRP_OF_FORMAT_1
@@ -49,6 +50,7 @@ class Checkpoint:
     format: int = FORMAT
     run: str | None = None  # the digest of its run's settings; format 1 has none
     decibel_channels: list[int] = field(default_factory=list)  # which lose the recording's gain
+    crop: int | None = None  # the label frames that the network sees at once, if not a clip
     weights: dict[str, Any] = field(default_factory=dict)
     history: list[dict[str, Any]] = field(default_factory=list)  # a row for each finished epoch
     optimiser: dict[str, Any] = field(default_factory=dict)  # emptied when training ends
@@ -66,7 +68,8 @@ class Checkpoint:
     @property
     def shape(self) -> Shape:
         planes = planes_of(self.feature, self.subset, self.settings)
-        if custom_kinds(planes) != self.custom_kinds or len(planes) != len(self.scaler.mean):
+        learnt = sorted(map(present_kind, self.custom_kinds))
+        if custom_kinds(planes) != learnt or len(planes) != len(self.scaler.mean):
             raise AsdlError(
                 f"The code of {self.feature} has changed since this run learnt from it. Install "
                 "the earlier version, or extract and train again."
@@ -100,6 +103,8 @@ class Checkpoint:
     def network(self, device: torch.device) -> Network:
         """With these weights, if there are any yet."""
         network = self.model.build(self.shape)
+        if self.crop:
+            network = Cropped(network, self.crop, self.task.clip_length)
         if self.weights:
             try:
                 network.load_state_dict(self.weights)

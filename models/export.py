@@ -17,8 +17,8 @@ from asdl.features.arrays import Doubles, Floats
 from asdl.features.errors import AsdlError
 from asdl.features.planes import Plane
 from asdl.models.evaluation import labelled
-from asdl.models.loader import clip_starts
 from asdl.models.tasks import task_in
+from asdl.models.windows import clip_starts
 from asdl.pipeline import files
 from asdl.pipeline.labels import talker
 from asdl.pipeline.progress import progress, say

@@ -77,7 +77,8 @@ class Fitting:
         """Train until the checkpoint's history has all its epochs."""
         model, history = checkpoint.model, checkpoint.history
         self.clock.clips_left -= len(history) * epoch_clips(checkpoint, clips)
-        at_once = clips_at_once(model, checkpoint.shape, clips.shape[1], self.device)
+        frames = (checkpoint.crop or clips.length) * clips.frames_per_label
+        at_once = clips_at_once(model, checkpoint.shape, frames, self.device)
         if at_once < model.batch_clips:
             say(f"Memory is short: batches of {model.batch_clips} go {at_once} clips at a time.")
         torch.manual_seed(self.seed)

@@ -1,7 +1,6 @@
 """Run a network over a whole recording, from a store or straight from audio."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,10 @@ from asdl.features.arrays import Floats
 from asdl.features.engine import Engine
 from asdl.models.checkpoint import Checkpoint
 from asdl.models.levels import remove_gain
-from asdl.models.loader import Clips, clip_starts
+from asdl.models.loader import Clips
 from asdl.models.network import Network
 from asdl.models.tasks import task_in
+from asdl.models.windows import overlapping
 from asdl.pipeline.audio import Audio
 from asdl.pipeline.store.reader import Stack, Store
 
@@ -30,16 +30,16 @@ def predict(
     """
     network.eval()
     device = next(network.parameters()).device
-    starts = clip_starts(frames, length)
-    seams = [0, *((a + b + length) // 2 for a, b in pairwise(starts)), frames]
-    for first in range(0, len(starts), _BATCH):
-        features = torch.empty(len(starts[first : first + _BATCH]), *shape)
-        for start, clip in zip(starts[first:], features.numpy(), strict=False):
+    clips = overlapping(frames, length)
+    for first in range(0, len(clips), _BATCH):
+        batch = clips[first : first + _BATCH]
+        features = torch.empty(len(batch), *shape)
+        for (start, _), clip in zip(batch, features.numpy(), strict=True):
             read(start, clip)
         with torch.no_grad():
             outputs = network(features.to(device)).cpu().numpy()
-        for n, output in enumerate(outputs, first):
-            yield output[seams[n] - starts[n] : seams[n + 1] - starts[n]]
+        for (_, kept), output in zip(batch, outputs, strict=True):
+            yield output[kept]
 
 
 def _predict(

@@ -13,6 +13,7 @@ from asdl.features.arrays import Floats
 from asdl.features.errors import AsdlError
 from asdl.models.levels import remove_gain
 from asdl.models.tasks import task_in
+from asdl.models.windows import clip_starts
 from asdl.pipeline.selection import CLEAN
 from asdl.pipeline.store.reader import Store
 from asdl.pipeline.store.scaling import Scaler
@@ -117,12 +118,6 @@ class Clips(Dataset[Batch]):
                 clips[n] = replace(clip, first=first, turn=turn, add_db=add_db)
         count = -(-len(clips) // size)
         return [clips[n::count] for n in range(count)]  # of even sizes: no tiny last batch
-
-
-def clip_starts(frames: int, length: int) -> list[int]:
-    """Every half clip, with a last clip that ends on the last frame."""
-    last = max(frames - length, 0)
-    return [*range(0, last, length // 2), last]
 
 
 def _labels(store: Store, name: str) -> Floats:

@@ -11,7 +11,6 @@ from typing import Any, Self
 
 from asdl.features.errors import AsdlError
 from asdl.features.plugins import spelling
-from asdl.features.registry import custom_kinds
 from asdl.features.settings import SELD
 from asdl.models import checkpoint
 from asdl.models.registry import find_model
@@ -36,6 +35,7 @@ class Spec:
     folds: int
     seed: int
     data: str  # a digest of the recordings that it learns from
+    crop: int | None = None  # label frames
 
     @property
     def digest(self) -> str:
@@ -57,7 +57,7 @@ def data_digest(store: Store, recordings: Sequence[str], feature: str, mics: str
     entries = [store.catalog.entries[name] for name in recordings]
     audio = [store.audio_digest(name) for name in recordings]
     rig = [store.recipe.digest, store.subset(mics), store.catalog.views.model_dump()]
-    rig += custom_kinds(store.planes(feature, mics))
+    rig += store.custom_kinds(store.planes(feature, mics))
     if store.settings.task == SELD:
         rig.append(store.catalog.events.model_dump())
     return nodes.digest([rig, [vars(entry) for entry in entries], audio])

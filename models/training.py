@@ -45,6 +45,7 @@ class Options:
     model: str | None = None
     epochs: int | None = None
     rate: float | None = None
+    crop: int | None = None
     folds: int = 0
     seed: int = 0
     tolerance: str | None = None
@@ -87,7 +88,10 @@ def settle(options: Options, store: Store, device: torch.device) -> Spec:
     epochs = (options.epochs or model.epochs) if model.epochs else 0
     rate = options.rate or model.rate_for(feature)
     data = runs.data_digest(store, labelled(store, "train", "val"), feature, mics)
-    return Spec(feature, mics, snrs, name, epochs, rate, options.folds, options.seed, data)
+    crop, length = options.crop, task_in(store).clip_length
+    if crop and not (epochs and 2 <= crop <= length):
+        raise AsdlError(f"--crop is {crop}. Give 2 to {length} frames, for a model that learns.")
+    return Spec(feature, mics, snrs, name, epochs, rate, options.folds, options.seed, data, crop)
 
 
 def group_folds(store: Store, count: int, seed: int) -> list[list[str]]:
@@ -141,6 +145,7 @@ class _Fit:
             store.catalog.events,
             custom_kinds(planes),
             run=spec.digest,
+            crop=spec.crop,
             decibel_channels=list(self.clips.decibel_channels),
         )
         self.held_out = inference.clips_for(self.checkpoint, store, held_out, spec.snrs)

@@ -12,7 +12,7 @@ import pytest
 import soundfile as sf
 import twins
 from conftest import ROOT
-from corpora import ASDL, MICS, RATE, edit, extract, make_corpus
+from corpora import ASDL, MICS, RATE, edit, extract, make_corpus, tree
 from distributed import LocalCluster
 
 from asdl.features import Scaling, plane_kind
@@ -79,6 +79,37 @@ def test_a_users_feature_and_network_work_with_workers_and_studies(
     source.write_text(source.read_text().replace("np.sin(", "2 * np.sin("))
     assert "is complete: wrote" in asdl(*words).stderr
     assert "has changed since" in asdl("eval", "--run", tmp_path / "o" / row["run"]).stderr
+
+
+def test_a_store_and_run_that_name_a_kind_as_format_1_did_still_work(
+    installed, manifest, store, tmp_path
+):
+    def asdl(*words):
+        env = os.environ | {"PYTHONPATH": str(installed)}
+        done = subprocess.run([ASDL, *map(str, words)], env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    source = installed / "asdl_example/feature.py"
+    unchanged = source.read_text()
+    as_released = """
+from asdl.features import registry
+[SINE] = registry.FORMAT_1_KINDS
+registry.CUSTOM_KINDS[SINE] = registry.CUSTOM_KINDS.pop(registry.FORMAT_1_KINDS.pop(SINE))
+"""
+    source.write_text(unchanged + as_released)
+    extraction = ("extract", "--manifest", manifest, "--store", store, "--features", "phasors")
+    training = ("train", "--store", store, "--feature", "phasors", "--model", "dense")
+    training += ("--epochs", 1, "--out", tmp_path / "run")
+    asdl(*extraction)
+    asdl(*training)
+    scores, files = asdl("eval", "--run", tmp_path / "run", "--json"), tree(store)
+
+    source.write_text(unchanged)
+    asdl(*extraction)
+    assert tree(store) == files
+    asdl(*training)  # it is still the same run, and so needs no --overwrite
+    assert asdl("eval", "--run", tmp_path / "run", "--json") == scores
 
 
 def test_kinds_from_one_factory_have_their_own_names():

@@ -100,10 +100,3 @@ def read_training_labels(path: Path) -> Labels:
     for name, some in rows.items():
         _enter(labels, name, frame[some], view[some], active[some], position[some] * WIDTH_PX)
     return labels
-
-
-def camera_name(recording: str, view: int) -> str:
-    """The inverse of `cameras`. Any other id keeps its name."""
-    match = re.fullmatch(r"(.+)-rig([12])", recording)
-    sequence, rig = (match[1], int(match[2]) - 1) if match else (recording, 0)
-    return f"{sequence}-cam{rig * VIEWS + view + 1:02d}"

@@ -17,6 +17,7 @@ import numpy as np
 from asdl.features.arrays import Doubles
 from asdl.features.errors import DamagedError
 from asdl.features.planes import Plane
+from asdl.features.registry import present_plane
 from asdl.pipeline.selection import CLEAN
 from asdl.pipeline.store import nodes, shards
 from asdl.pipeline.store.records import Planes, Recipe, Request, Source, recording_folder
@@ -31,7 +32,9 @@ class PlaneList:
     def __init__(self, planes: Planes) -> None:
         self.planes = planes
         self.names = [plane.name for plane in planes]
-        self.rows: dict[Plane, int] = {plane: row for row, plane in enumerate(planes)}
+        self.rows: dict[Plane, int] = {
+            present_plane(plane): row for row, plane in enumerate(planes)
+        }
         self.digest = nodes.digest(self.names)
 
     def __eq__(self, other: object) -> bool:

@@ -15,7 +15,14 @@ from asdl.features.arrays import Floats, Ints
 from asdl.features.errors import AsdlError
 from asdl.features.kernels.halves import unpack
 from asdl.features.planes import Plane, Subset
-from asdl.features.registry import feature_names, find_feature, find_kind, planes_of
+from asdl.features.registry import (
+    custom_kinds,
+    feature_names,
+    find_feature,
+    find_kind,
+    planes_of,
+    present_kind,
+)
 from asdl.features.settings import SPEAKER
 from asdl.pipeline.labels.talker import with_offsets
 from asdl.pipeline.manifest import Views
@@ -102,13 +109,19 @@ class Store:
         """The channels of a feature set, in order."""
         return planes_of(feature, self.subset(mics), self.settings)
 
+    def custom_kinds(self, planes: Iterable[Plane]) -> list[str]:
+        """The plug-in kinds among these planes, by the names that they have in this store."""
+        held = custom_kinds(p for r in self.requests for d in r.demands for p in d.planes)
+        stored = {present_kind(name): name for name in held}
+        return sorted(stored.get(name, name) for name in custom_kinds(planes))
+
     def require_speaker(self, purpose: str) -> None:
         if self.settings.task != SPEAKER:
             raise AsdlError(f"{purpose} is for one talker, and {self.root} has task seld.")
 
     def _common(self, snr: str) -> set[Plane]:
         cells = {tuple(by_snr.get(snr, ())) for by_snr in self._declared.values()}
-        return set.intersection(*({p for bank in cell for p in bank.planes} for cell in cells))
+        return set.intersection(*({p for bank in cell for p in bank.rows} for cell in cells))
 
     def holds(self, planes: Iterable[Plane], snr: str) -> bool:
         """Whether every recording has been asked to hold these planes."""
