@@ -1,5 +1,5 @@
 # An example manifest. It describes what `asdl simulate` writes by default: a simulated studio.
-# Copy it for your own recordings. docs/input.md has every key.
+# Copy it for your own recordings. docs/reference/manifest.md has every key.
 
 fps: 30                # label frames a second; 25 and 29.97 work too
 field_of_view: 55      # degrees, centred on x; 360 for a surrounding array

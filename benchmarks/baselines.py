@@ -8,9 +8,9 @@ import librosa
 import numpy as np
 import torch
 
-from asdl.features import beams
 from asdl.features.arrays import Floats
 from asdl.features.planes import Plane
+from asdl.features.sets import beams
 from asdl.features.settings import Settings
 
 HOP, N_FFT, WIDTH, BLOCK = 100, 512, 64, 960

@@ -13,17 +13,17 @@ from asdl.features import compute
 from asdl.features.arrays import Floats
 from asdl.features.engine import BATCH, Engine
 from asdl.features.kernels.simd import aligned_zeros
-from asdl.features.registry import KINDS, planes_of
+from asdl.features.registry import KINDS, PAPER_FEATURES, planes_of
 from asdl.features.stft import Stft, excerpt
-from asdl.pipeline.plan import distinct_planes
-from asdl.pipeline.selection import find_subset, parse_features
+from asdl.pipeline.corpus.selection import find_subset
 from asdl.pipeline.simulation.studio import STUDIO
+from asdl.pipeline.store.wanted import distinct_planes
 
 SECONDS = 4
 SETTINGS = STUDIO.settings(RATE)
 AUDIO = 0.1 * np.random.default_rng(0).standard_normal((16, SECONDS * RATE), np.float32)
 SUBSETS = [find_subset(n, STUDIO.array.named_subsets, SETTINGS) for n in range(2, 17)]
-GRID = list(distinct_planes(parse_features("all", SETTINGS), SUBSETS, SETTINGS))
+GRID = list(distinct_planes(list(PAPER_FEATURES), SUBSETS, SETTINGS))
 
 
 def _check(ours: Floats, theirs: Floats) -> None:
@@ -75,7 +75,7 @@ def _stages() -> None:
     a = torch.randn(1024, 1024)
     peak = 2 * 1024**3 / best_seconds(lambda: a @ a)[0]
     note("sgemm, GFLOP/s", f"{peak / 1e9:.0f}")
-    stft, starts = Stft(SETTINGS, list(range(16)), BATCH), SETTINGS.centres(0, BATCH)
+    stft, starts = Stft(SETTINGS, list(range(16)), BATCH), SETTINGS.transform.centres(0, BATCH)
     spectra, out = stft(AUDIO, starts), aligned_zeros(len(GRID), BATCH, 64)
     fft = 2.5 * 512 * 9  # the usual count for a real transform
     stages = {"STFT": (partial(stft, AUDIO, starts), 16 * fft)}

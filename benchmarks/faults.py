@@ -1,8 +1,8 @@
-"""How often `asdl check` names a planted fault, and how often it accuses a sound corpus.
+"""How often `asdl check` names a planted fault, and how often it finds one that is not there.
 
     python benchmarks/faults.py [--seed N] MANIFEST ...
 
-Each manifest must be sound and labelled. A trial takes two of its recordings and some of its
+Each manifest must have labels and no faults. A trial takes two of its recordings and some of its
 channels at random, and plants one fault in both, or none.
 """
 
@@ -15,12 +15,13 @@ import numpy as np
 import soundfile
 
 from asdl.features import geometry
-from asdl.pipeline.checking.running import check
-from asdl.pipeline.corpus import Corpus, open_corpus
-from asdl.pipeline.labels import talker
-from asdl.pipeline.manifest import Array, Recording, Views, write_manifest
-from asdl.pipeline.tables import csv_text
-from asdl.pipeline.workers import Workers
+from asdl.pipeline import check
+from asdl.pipeline.corpus.corpus import Corpus, open_corpus
+from asdl.pipeline.corpus.labelling import Views
+from asdl.pipeline.corpus.labels import talker
+from asdl.pipeline.corpus.manifest import Array, Recording, write_manifest
+from asdl.pipeline.io.tables import csv_text
+from asdl.pipeline.tasks import labels_of
 
 CHANNEL_FAULTS = ("dead", "clipped", "duplicated", "inverted", "delayed", "swapped")
 FAULTS = (*CHANNEL_FAULTS, "mirrored", "time-offset", "angle-offset", "outside-view", "ambiguous")
@@ -31,8 +32,9 @@ def plant(
     corpus: Corpus, fault: str | None, count: int, rng: np.random.Generator, folder: Path
 ) -> tuple[Path, set[int]]:
     """Returns the new manifest, and the channels, from 1, that the fault is in."""
-    old, rate, fps = corpus.manifest, corpus.settings.sample_rate, float(corpus.settings.fps)
-    positions = corpus.settings.positions
+    old = corpus.manifest
+    rate, fps = corpus.settings.transform.sample_rate, float(corpus.settings.fps)
+    positions = corpus.settings.array.positions
     while True:  # a subset that spans 5 cm sideways, so that it can tell a direction at all
         subset = np.sort(rng.choice(len(positions), count, replace=False))
         one, other = rng.choice(count, 2, replace=False)
@@ -44,7 +46,7 @@ def plant(
         recording = old.recordings[n]
         with corpus.audio[recording.id].open() as read:
             x = read(0, corpus.audio[recording.id].samples)[subset]
-        labels = corpus.labels(recording)
+        labels = labels_of(corpus, recording)
         active = labels[:, 0, talker.ACTIVE]
         azimuth = talker.azimuths_deg(labels, old.views, old.field_of_view)
         if fault == "dead":  # silence, or hiss as loud as speech
@@ -104,14 +106,15 @@ def verdict(faults: list[dict], fault: str, channels: set[int]) -> str:
 
 def trials(path: Path, rng: np.random.Generator, folder: Path) -> None:
     corpus, tally = open_corpus(path), Counter()
-    positions = corpus.settings.positions
+    positions = corpus.settings.array.positions
     counts = [count for count in (2, 3, 4, 6, 8, 12, 16) if count <= len(positions)]
-    counts = counts[corpus.manifest.field_of_view > 180 :]  # two cannot tell front from back
+    if corpus.manifest.field_of_view > 180:
+        counts.remove(2)  # two cannot tell front from back
     kinds = [f for f in FAULTS if f != "ambiguous" or geometry.line_axis_deg(positions) == 90]
     planted = [(fault, count) for count in counts if count not in (6, 12) for fault in kinds]
     for fault, count in [(None, count) for count in counts] * 3 + planted:
         manifest, channels = plant(corpus, fault, count, rng, folder)
-        found = check(manifest, Workers(1), with_band=False)["faults"]
+        found = check(manifest, with_band=False)["faults"]
         word = verdict(found, fault, channels) if fault else "accused" if found else "cleared"
         tally[word] += 1
         if word in ("misnamed", "missed", "accused"):

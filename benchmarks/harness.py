@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from asdl.pipeline.manifest import Recording, write_manifest
+from asdl.pipeline.corpus.manifest import Recording, write_manifest
 from asdl.pipeline.simulation.studio import STUDIO
 
 RATE = 48000

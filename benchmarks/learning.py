@@ -10,9 +10,9 @@ from harness import asdl, best_seconds, noise_corpus, note, target
 
 from asdl.models.loader import Clips, load
 from asdl.models.network import Shape
-from asdl.models.registry import MODELS
+from asdl.models.networks.registry import MODELS
 from asdl.pipeline import Store, open_store
-from asdl.pipeline.workers import allocated_cores
+from asdl.pipeline.execution.threads import allocated_cores
 
 _CPU = torch.device("cpu")
 _NAMES = [f"r{n}" for n in range(5)]
@@ -66,7 +66,7 @@ def training(folder: Path) -> None:
     choice = {"feature": "gcc-ref", "time_pool": model.time_pool, "decibel_channels": [0]}
     clips = Clips(store, _NAMES, **choice)
     batches = clips.shuffled(model.batch_clips, np.random.default_rng(0), augment=True)
-    shape = Shape(store.settings, store.planes("gcc-ref"), store.catalog.views)
+    shape = Shape(store.settings, store.planes("gcc-ref"), store.labelling)
     network = model.build(shape).to(memory_format=torch.channels_last)
     optimiser = torch.optim.AdamW(network.parameters(), fused=True)
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from harness import asdl, noise_corpus, note, target
 
-from asdl.pipeline.manifest import read_manifest, write_manifest
+from asdl.pipeline.corpus.manifest import read_manifest, write_manifest
 
 
 def many(folder: Path) -> None:

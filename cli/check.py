@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from asdl import pipeline
 from asdl.cli.common import (
     PATH,
     Command,
@@ -12,6 +13,7 @@ from asdl.cli.common import (
     manifest_option,
     print_json,
 )
+from asdl.pipeline.messages import counted
 
 
 @click.command(cls=Command)
@@ -19,17 +21,19 @@ from asdl.cli.common import (
 @manifest_option
 @json_option
 def check(path: Path | None, manifest: Path, as_json: bool) -> None:
-    """Find wiring, geometry and label errors."""
-    from asdl.pipeline.checking import running
-    from asdl.pipeline.text import counted
-    from asdl.pipeline.workers import Workers, allocated_cores
+    """Find wiring, geometry and label errors.
+
+    It compares the audio with the manifest's coordinates and with the labels, and needs neither
+    features nor training. It changes no file.
+    """
+    from asdl.pipeline.checks.checking import report_text
 
     manifest = argument_or_option(path, "manifest", manifest)
-    report = running.check(manifest, Workers(allocated_cores()))
+    report = pipeline.check(manifest)
     if as_json:
         print_json(report)
     else:
-        click.echo(running.describe(report))
+        click.echo(report_text(report))
     if report["faults"]:
         faults = counted(len(report["faults"]), "fault")
         raise click.ClickException(f"{manifest} has {faults}. Fix the first, and check again.")

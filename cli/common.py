@@ -2,6 +2,7 @@
 
 import gc
 import json
+import logging
 import os
 import signal
 import sys
@@ -19,7 +20,9 @@ manifest_option = click.option(
     "--manifest", type=PATH, default="data_manifest.yaml", help="The array and its recordings."
 )
 store_option = click.option("--store", type=PATH, default="feats.zarr", help="The feature store.")
-device_option = click.option("--device", show_default="cuda if present, otherwise cpu")
+device_option = click.option(
+    "--device", show_default="cuda if present, otherwise cpu", help="Where torch runs."
+)
 model_option = click.option(
     "--model",
     show_default="paper on CUDA, otherwise small; for seld, coloc",
@@ -27,7 +30,9 @@ model_option = click.option(
 )
 variant_option = click.option("--model", help="Use a CoLoC run's weights as max-ov2 or max-ov3.")
 tolerance_option = click.option(
-    "--tolerance", show_default="2", help="Of F1: in degrees, or in pixels as 89px."
+    "--tolerance",
+    show_default="2",
+    help="How far off a position may be and count for F1: in degrees, or in pixels as 89px.",
 )
 task_option = click.option(
     "--task",
@@ -71,6 +76,10 @@ class Command(click.Command):
         # Our workers are threads, and BLAS would start a pool the size of the node under each.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         gc.set_threshold(100_000)  # collecting during the imports costs a fifth of start-up
+        log, handler = logging.getLogger("asdl"), logging.StreamHandler()
+        level = log.level
+        log.addHandler(handler)
+        log.setLevel(logging.INFO)
         again = " Run the same command again to continue." if self.resumes else ""
         try:
             from asdl.features.errors import AsdlError
@@ -90,6 +99,8 @@ class Command(click.Command):
             sys.exit(status)
         finally:
             signal.signal(signal.SIGTERM, previous)
+            log.removeHandler(handler)
+            log.setLevel(level)
             gc.freeze()  # and collecting at exit as much again
 
 
@@ -107,7 +118,7 @@ def _parse_channels(
     if text is None:
         return None
     from asdl.features.errors import AsdlError
-    from asdl.pipeline.selection import parse_channels
+    from asdl.pipeline.corpus.selection import parse_channels
 
     try:
         return parse_channels(text)
@@ -131,7 +142,11 @@ def parse_part(_ctx: click.Context, _param: click.Parameter, text: str) -> tuple
 
 
 part_option = click.option(
-    "--part", default="0/1", metavar="I/N", callback=parse_part, help="Do share I of N, from 0."
+    "--part",
+    default="0/1",
+    metavar="I/N",
+    callback=parse_part,
+    help="Do only share I of N of the work, counting from 0.",
 )
 
 

@@ -9,58 +9,65 @@ from asdl.cli import common
 from asdl.cli.common import PATH
 
 _FORMS = click.Choice(["polar", "cartesian"], case_sensitive=False)
+_OF_A_RUN = ("store", "mics", "snr", "model", "device", "task", "tolerance")
+_OF_FILES = ("task", "tolerance", "classes", "prediction_form", "truth_form")
 
 
 @click.command("eval", cls=common.Command)
 @click.option("--run", type=PATH, help="A folder that asdl-train made.")
 @click.option("--store", type=PATH, show_default="the run's", help="Where the test recordings are.")
-@click.option("--snr", show_default="the cleanest trained on")
+@click.option(
+    "--mics", show_default="the run's", help="Another subset, for a model that suits any array."
+)
+@click.option("--snr", show_default="the cleanest trained on", help="One SNR: clean, or dB.")
 @common.variant_option
 @common.device_option
 @click.option("--predictions", type=PATH, help="Score this file, or for seld this folder, instead.")
 @click.option("--truth", type=PATH, help="Its labels: a manifest, or a folder of the data set's.")
 @common.task_option
 @common.tolerance_option
-@click.option("--classes", type=click.IntRange(1, 1000), show_default="13", help="Of seld.")
-@click.option("--prediction-form", type=_FORMS, show_default="cartesian", help="If of six columns.")
-@click.option("--truth-form", type=_FORMS, show_default="polar", help="If of six columns.")
+@click.option(
+    "--classes",
+    type=click.IntRange(1, 1000),
+    show_default="13",
+    help="How many classes the seld files have.",
+)
+@click.option(
+    "--prediction-form",
+    type=_FORMS,
+    show_default="cartesian",
+    help="How seld predictions with six columns give a direction.",
+)
+@click.option(
+    "--truth-form",
+    type=_FORMS,
+    show_default="polar",
+    help="How seld labels with six columns give a direction.",
+)
 @common.json_option
 def evaluate(
     run: Path | None, predictions: Path | None, truth: Path | None, as_json: bool, **options: Any
 ) -> None:
     """Score a run, or predictions in files, on the test recordings."""
-    from asdl.models import scoring
+    from asdl import models
 
-    def only(*names: str) -> dict[str, Any]:
-        for name in (
-            name for name, value in options.items() if value and name not in (*names, "task")
-        ):
-            raise click.UsageError(f"--{name.replace('_', '-')} does not apply here. Leave it out.")
-        return {name: options[name] for name in names}
-
-    about = str(predictions)
     if run and not (predictions or truth):
-        from asdl.models import evaluation
-
-        scores = evaluation.evaluate(
-            run, **only("store", "snr", "model", "device", "task", "tolerance")
-        )
+        scores = models.evaluate(run, **_given(options, _OF_A_RUN))
         about = ", ".join(f"{name} {scores[name]}" for name in ("model", "feature", "mics", "snr"))
-    elif run or not (predictions and truth):
-        raise click.UsageError("Give either --run, or --predictions and --truth.")
-    elif options["task"] == "seld":
-        from asdl.models.seld.predictions import score_folder
-
-        scores = score_folder(
-            predictions, truth, **only("classes", "prediction_form", "truth_form")
-        )
-    elif predictions.is_dir():
-        raise click.UsageError(f"{predictions} is a folder. Give a CSV file, or add --task seld.")
+    elif predictions and truth and not run:
+        scores = models.score_files(predictions, truth, **_given(options, _OF_FILES))
+        about = str(predictions)
     else:
-        from asdl.models.predictions import score_file
-
-        scores = score_file(predictions, truth, **only("tolerance"))
+        raise click.UsageError("Give either --run, or --predictions and --truth.")
     if as_json:
         common.print_json(scores)
     else:
-        click.echo(f"Test scores ({about}):\n{scoring.describe(scores)}")
+        click.echo(f"Test scores ({about}):\n{scores}")
+
+
+def _given(options: dict[str, Any], usable: tuple[str, ...]) -> dict[str, Any]:
+    given = {name: value for name, value in options.items() if value is not None}
+    for name in given:
+        if name not in usable:
+            raise click.UsageError(f"--{name.replace('_', '-')} does not apply here. Leave it out.")
+    return given

@@ -11,9 +11,9 @@ from asdl.cli.common import PATH, SPLITS, Command, store_option
 @click.command(cls=Command)
 @store_option
 @click.option("--out", type=PATH, required=True, help="A folder for the files.")
-@click.option("--feature", default="gcc-ref")
-@click.option("--mics", show_default="the whole array")
-@click.option("--snr", default="clean")
+@click.option("--feature", default="gcc-ref", help="The feature set to export.")
+@click.option("--mics", show_default="the whole array", help="One subset, such as 16.")
+@click.option("--snr", default="clean", help="One SNR: clean, or dB.")
 @click.option(
     "--split",
     "splits",
@@ -25,7 +25,6 @@ from asdl.cli.common import PATH, SPLITS, Command, store_option
 @click.option("--overwrite", is_flag=True, help="Replace files in that folder.")
 def export(store: Path, out: Path, **options: Any) -> None:
     """Write one feature set as HDF5, for the code of the paper's authors."""
-    from asdl.models import export
-    from asdl.pipeline import open_store
+    from asdl import models
 
-    export.export(open_store(store), out, **options)
+    models.export(store, out, **options)

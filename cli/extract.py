@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from asdl import pipeline
 from asdl.cli.common import Command, manifest_option, part_option, store_option
 
 
@@ -13,27 +14,48 @@ from asdl.cli.common import Command, manifest_option, part_option, store_option
 @click.option(
     "--features",
     default="all",
-    help="all, or any of logmel, magphase, gcc-ref, gcc, salsa-ipd, salsa-lite, bf3, bf7, bf15, "
-    "with commas between. bf@0:90:180 is beams at those azimuths. "
-    "For seld: foa-iv, mic-gcc, mic-salsa.",
+    help="The feature sets to compute, with commas between: logmel, magphase, gcc-ref, gcc, "
+    "salsa-ipd, salsa-lite, bf3, bf7, bf15, or all of these. bf@0:90:180 is beams at those "
+    "azimuths. The task seld uses foa-iv, mic-gcc and mic-salsa.",
 )
-@click.option("--mics", show_default="the whole array", help="Subsets, such as 2..16 or 4,8,wide.")
-@click.option("--snr", show_default="the manifest's", help="Such as clean,10; or all.")
-@click.option("--seed", type=click.IntRange(0), show_default="0", help="Fixes the noise.")
+@click.option(
+    "--mics",
+    show_default="the whole array",
+    help="The microphone subsets, each by its count or its name in the manifest, such as 2..16 "
+    "or 4,8,wide. These are not channel numbers: 4,8 is one subset of 4 and one of 8.",
+)
+@click.option(
+    "--snr",
+    show_default="the manifest's",
+    help="The signal-to-noise ratios in dB at which to add pink noise, such as clean,10. "
+    "all is clean,40,30,20,10,0.",
+)
+@click.option(
+    "--seed", type=int, show_default="the store's, or 0", help="The random seed of the noise."
+)
 @click.option(
     "--noise",
     type=click.Choice(["independent", "diffuse"]),
-    show_default="independent",
-    help="How the pink noise relates between microphones.",
+    show_default="the store's, or independent",
+    help="Whether each microphone gets its own noise, or that of a diffuse sound field.",
 )
-@click.option("--dtype", type=click.Choice(["float16", "float32"]), show_default="float16")
+@click.option(
+    "--dtype",
+    type=click.Choice(["float16", "float32"]),
+    show_default="the store's, or float16",
+    help="The type of the stored values. float32 takes twice the space.",
+)
 @click.option(
     "--workers",
-    type=click.IntRange(1, 4096),
-    show_default="the cores allocated, or 4 jobs",
-    help="Threads; with --jobqueue, batch jobs.",
+    type=int,
+    show_default="one thread a core, or 4 jobs",
+    help="How many threads to use; with --jobqueue, how many batch jobs.",
 )
-@click.option("--scheduler", metavar="ADDRESS", help="Join a Dask cluster, by address or file.")
+@click.option(
+    "--scheduler",
+    metavar="ADDRESS",
+    help="Work on a running Dask cluster, given its address or its scheduler file.",
+)
 @click.option(
     "--jobqueue",
     type=click.Choice(
@@ -42,24 +64,17 @@ from asdl.cli.common import Command, manifest_option, part_option, store_option
     help="Start workers as batch jobs, as dask-jobqueue's configuration describes them.",
 )
 @part_option
-@click.option("--dry-run", is_flag=True, help="Forecast bytes, files, memory and time.")
-@click.option("--overwrite", is_flag=True, help="Replace what changed audio or settings outdate.")
-def extract(
-    workers: int | None, scheduler: str | None, jobqueue: str | None, **options: Any
-) -> None:
-    """Compute features into a store, or add what it lacks."""
-    if scheduler and (jobqueue or workers):
-        raise click.UsageError("--scheduler uses the workers that it has. Give it alone.")
-    from asdl.pipeline import extraction
-    from asdl.pipeline.workers import Workers, allocated_cores
+@click.option(
+    "--dry-run", is_flag=True, help="Write nothing, and forecast the bytes, files, memory and time."
+)
+@click.option(
+    "--overwrite",
+    is_flag=True,
+    help="Replace features that were made from other audio or with other settings.",
+)
+def extract(**options: Any) -> None:
+    """Compute features and save them in a store.
 
-    job = extraction.Job(**options)
-    if job.dry_run or not (scheduler or jobqueue):
-        extraction.extract(job, Workers(workers or allocated_cores()))
-        return
-    from asdl.pipeline.cluster import joined
-    from asdl.pipeline.jobqueue import submitted
-
-    shared = job.store.absolute().parent
-    with submitted(jobqueue, workers or 4, shared) if jobqueue else joined(str(scheduler)) as pool:
-        extraction.extract(job, pool)
+    Only what the store lacks is computed, so run it again to continue or to add more.
+    """
+    pipeline.extract(**options)

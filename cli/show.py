@@ -12,17 +12,32 @@ from asdl.cli.common import PATH, Command
     "pictures", type=click.Choice(["features", "map", "tracks", "array", "beams"]), nargs=-1
 )
 @click.option("--out", type=PATH, default="pictures", help="A folder, or one .png, .pdf or .svg.")
-@click.option("--store", type=PATH, show_default="the run's, or feats.zarr")
+@click.option(
+    "--store", type=PATH, show_default="the run's, or feats.zarr", help="The feature store."
+)
 @click.option("--manifest", type=PATH, help="Enough for array and beams, before there is a store.")
 @click.option("--run", type=PATH, help="Draw its predictions too.")
-@click.option("--recording", metavar="ID", show_default="the first test recording")
-@click.option("--feature", show_default="the run's or the store's best; bf3 for beams")
-@click.option("--mics", show_default="the largest subset")
-@click.option("--snr", show_default="the cleanest")
-@click.option("--start", type=click.FloatRange(0, 1e9), default=0.0, help="In seconds.")
-@click.option("--seconds", type=click.FloatRange(0, 600), default=30.0)
-def show(**options: Any) -> None:
+@click.option(
+    "--recording",
+    metavar="ID",
+    show_default="the first test recording",
+    help="The recording to draw.",
+)
+@click.option(
+    "--feature",
+    show_default="the run's or the store's best; bf3 for beams",
+    help="The feature set to draw.",
+)
+@click.option("--mics", show_default="the largest subset", help="One subset, such as 16.")
+@click.option("--snr", show_default="the cleanest", help="One SNR: clean, or dB.")
+@click.option(
+    "--start", type=click.FloatRange(0, 1e9), default=0.0, help="Where to begin, in seconds."
+)
+@click.option(
+    "--seconds", type=click.FloatRange(0, 600), default=30.0, help="How long a stretch to draw."
+)
+def show(pictures: tuple[str, ...], **options: Any) -> None:
     """Draw features, the SRP-PHAT map or tracks, the array and its beams."""
-    from asdl.models.pictures import showing
+    from asdl import models
 
-    showing.show(showing.Options(**options))
+    models.show(*pictures, **options)

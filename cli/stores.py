@@ -2,10 +2,13 @@
 
 import shlex
 from pathlib import Path
+from typing import Any
 
 import click
 
+from asdl import pipeline
 from asdl.cli.common import PATH, Command, argument_or_option, json_option, print_json, store_option
+from asdl.pipeline.messages import counted
 
 _store_argument = click.argument("path", type=PATH, required=False, metavar="[STORE]")
 
@@ -16,14 +19,13 @@ _store_argument = click.argument("path", type=PATH, required=False, metavar="[ST
 @json_option
 def info(path: Path | None, store: Path, as_json: bool) -> None:
     """Show what a store holds, its size and what made it."""
-    from asdl.pipeline import open_store
-    from asdl.pipeline.store import summary
+    from asdl.pipeline.store.summary import summarise, summary_text
 
-    found = summary.summarise(open_store(argument_or_option(path, "store", store)))
+    summary = summarise(pipeline.open_store(argument_or_option(path, "store", store)))
     if as_json:
-        print_json(found)
+        print_json(summary)
     else:
-        click.echo(summary.describe(found))
+        click.echo(summary_text(summary))
 
 
 @click.command(cls=Command)
@@ -31,19 +33,18 @@ def info(path: Path | None, store: Path, as_json: bool) -> None:
 @store_option
 @json_option
 def verify(path: Path | None, store: Path, as_json: bool) -> None:
-    """Read a whole store and name whatever is missing or damaged."""
-    from asdl.pipeline.store import verification
-    from asdl.pipeline.text import counted
-    from asdl.pipeline.workers import Workers, allocated_cores
+    """Find missing or damaged data in a store.
 
+    It reads the whole store, and prints the commands that would repair it.
+    """
     store = argument_or_option(path, "store", store)
-    found = verification.verify(store, Workers(allocated_cores()))
+    found = pipeline.verify(store)
     if as_json:
         print_json(vars(found))
+    elif found.problems:
+        click.echo("\n".join(found.problems))
     else:
-        click.echo(
-            "\n".join(found.problems) or f"{store} is sound: {counted(found.blocks, 'block')}."
-        )
+        click.echo(f"{store} is intact: {counted(found.blocks, 'block')}.")
     if found.problems:
         again = "".join(f"\n  {line} --store {shlex.quote(str(store))}" for line in found.commands)
         raise click.ClickException(
@@ -54,21 +55,14 @@ def verify(path: Path | None, store: Path, as_json: bool) -> None:
 
 @click.command(cls=Command, resumes=True)
 @store_option
-@click.option("--out", type=PATH, required=True, help="The new store.")
-@click.option("--features", default="gcc-ref", help="As for asdl-extract.")
-@click.option("--mics", show_default="the whole array", help="As for asdl-extract.")
-@click.option("--snr", default="clean", help="As for asdl-extract.")
-def stage(store: Path, out: Path, features: str, mics: str | None, snr: str) -> None:
+@click.option("--out", type=PATH, required=True, help="The folder for the new store.")
+@click.option("--features", default="gcc-ref", help="The feature sets to copy, such as gcc,bf7.")
+@click.option(
+    "--mics",
+    show_default="the whole array",
+    help="The microphone subsets to copy, each by its count or name, such as 4,8,wide.",
+)
+@click.option("--snr", default="clean", help="The noise levels to copy, such as clean,10.")
+def stage(**options: Any) -> None:
     """Copy part of a store, such as to a node's own disk."""
-    from asdl.pipeline import open_store
-    from asdl.pipeline.plan import Wanted
-    from asdl.pipeline.store import staging
-    from asdl.pipeline.text import size_text
-    from asdl.pipeline.workers import Workers, allocated_cores
-
-    source = open_store(store)
-    wanted = Wanted.parse(features, mics, snr, source.catalog.subsets, source.settings)
-    copied = staging.stage(
-        source, out, wanted.planes, wanted.snrs, wanted.command, Workers(allocated_cores())
-    )
-    click.echo(f"Copied {size_text(copied)} to {out}.", err=True)
+    pipeline.stage(**options)

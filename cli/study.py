@@ -21,20 +21,33 @@ from asdl.cli.common import (
 @store_option
 @click.option("--mics", show_default="2 to all", help="The subsets of figure2, such as 2,4,8,16.")
 @model_option
-@click.option("--epochs", type=click.IntRange(1), show_default="the model's")
-@click.option("--seeds", type=click.IntRange(1, 100), show_default="1", help="Runs a condition.")
-@click.option("--tune", is_flag=True, help="Choose each feature's rate from three, on val.")
+@click.option(
+    "--epochs",
+    type=click.IntRange(1),
+    show_default="the model's",
+    help="Passes over the training clips.",
+)
+@click.option(
+    "--seeds",
+    type=click.IntRange(1, 100),
+    show_default="1",
+    help="How many runs to train for each condition.",
+)
+@click.option(
+    "--tune", is_flag=True, help="Choose each feature's learning rate from three, on val."
+)
 @tolerance_option
 @device_option
 @part_option
 @click.option("--dry-run", is_flag=True, help="Check the plan against the store; train nothing.")
 def study(**options: Any) -> None:
     """Train and compare many models, and write tables, figures and a report."""
-    from asdl.models.study import outputs, running
+    from asdl import models
+    from asdl.models.study.writing import REPORT
 
-    results = running.Study(running.Options(**options)).run()
+    results = models.run_study(**options)
     if results:
-        statuses, report = results.statuses, options["out"] / outputs.REPORT
+        statuses, report = results.statuses, options["out"] / REPORT
         counts = ", ".join(f"{statuses.count(word)} {word}" for word in dict.fromkeys(statuses))
         click.echo(f"Results, with any SRP-PHAT references: {counts}. The report is {report}")
         if "failed" in statuses:

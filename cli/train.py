@@ -17,13 +17,24 @@ from asdl.cli.common import (
 
 @click.command(cls=Command, resumes=True)
 @store_option
-@click.option("--feature", show_default="gcc-ref, or the best that the store has")
+@click.option(
+    "--feature",
+    show_default="gcc-ref, or the best that the store has",
+    help="The feature set to learn from.",
+)
 @click.option("--mics", show_default="the largest in the store", help="One subset, such as 16.")
 @click.option(
-    "--snr", show_default="the cleanest", help="Train on these together: clean,10 or all."
+    "--snr",
+    show_default="the cleanest",
+    help="The SNRs to train on together, such as clean,10 or all.",
 )
 @model_option
-@click.option("--epochs", type=click.IntRange(1), show_default="the model's")
+@click.option(
+    "--epochs",
+    type=click.IntRange(1),
+    show_default="the model's",
+    help="Passes over the training clips.",
+)
 @click.option(
     "--rate",
     type=click.FloatRange(0, 1, min_open=True),
@@ -37,28 +48,38 @@ from asdl.cli.common import (
     show_default="a whole clip",
     help="Show the network only this many label frames at once, so that steps are cheaper.",
 )
-@click.option("--folds", type=click.IntRange(0), default=0, help="First cross-validate by group.")
-@click.option("--seed", type=click.IntRange(0, 2**32), default=0)
+@click.option(
+    "--folds",
+    type=click.IntRange(0),
+    default=0,
+    help="First cross-validate by group, in this many folds.",
+)
+@click.option(
+    "--seed",
+    type=click.IntRange(0, 2**32),
+    default=0,
+    help="Fixes the first weights and the order of clips.",
+)
 @tolerance_option
 @device_option
 @click.option(
     "--workers",
     type=click.IntRange(0, 256),
     show_default="up to 8 on CUDA, otherwise 0",
-    help="Loader processes.",
+    help="Processes that read the store ahead of training.",
 )
 @click.option("--out", type=PATH, show_default="a folder in runs/", help="The run's folder.")
 @part_option
 @click.option("--overwrite", is_flag=True, help="Replace the run in that folder.")
 def train(**options: Any) -> None:
     """Train a network from a store, and score it."""
-    from asdl.models import scoring, training
+    from asdl import models
 
-    folder, scores = training.train(training.Options(**options))
-    if "cross_validation" in scores:
-        click.echo(f"Cross-validation:\n{scoring.describe(scores['cross_validation'])}")
-    for snr, found in scores.get("test", {}).items():
-        click.echo(f"Test scores at SNR {snr}:\n{scoring.describe(found)}")
-    if "test" not in scores and "val" in scores:
-        click.echo(f"Validation scores:\n{scoring.describe(scores['val'])}")
-    click.echo(f"The run is in {folder}")
+    run = models.train(**options)
+    if "cross_validation" in run.scores:
+        click.echo(f"Cross-validation:\n{run.scores['cross_validation']}")
+    for snr, scores in run.scores.get("test", {}).items():
+        click.echo(f"Test scores at SNR {snr}:\n{scores}")
+    if "test" not in run.scores and "val" in run.scores:
+        click.echo(f"Validation scores:\n{run.scores['val']}")
+    click.echo(f"The run is in {run.folder}")

@@ -16,24 +16,48 @@ from asdl.features.arrays import Floats, Phasors
 from asdl.features.errors import AsdlError
 from asdl.features.identity import describe, is_data
 from asdl.features.planes import Fill, Kind, Plane, Scaling
-from asdl.features.registry import CUSTOM_KINDS, FORMAT_1_KINDS
 from asdl.features.settings import Settings
 from asdl.features.stft import Spectra
 
 _LARGEST = float(np.finfo(np.float16).max)
+CUSTOM_KINDS: dict[str, Kind] = {}
+FORMAT_1_KINDS: dict[str, str] = {}  # the present name of a custom kind, by its name in format 1
 
 
 def plane_kind(
-    function: Callable[[Phasors, Settings], ArrayLike], scaling: Scaling, version: int = 0
+    function: Callable[[Phasors, Settings], ArrayLike],
+    scaling: Scaling,
+    version: int = 0,
+    *,
+    decibels: bool = False,
 ) -> str:
-    """Register a function, and return the kind's name for use in a `Plane`.
+    """Make a new kind of plane from a NumPy function of the STFT.
 
-    The function gets the STFT of the plane's microphones, (microphone, frame, FFT bin), a few
-    frames at a time. It returns (frame, settings.width), each frame from that frame alone.
+    Parameters
+    ----------
+    function : callable
+        Given the complex STFT of the plane's microphones, shape (microphone, frame, FFT bin), and
+        the `Settings`. It returns real values of shape (frame, settings.width). It gets a few
+        frames at a time, so each row must come from its own frame alone.
+    scaling : Scaling
+        How training normalises the plane.
+    version : int
+        Raise it when a global that the function uses or calls changes.
+    decibels : bool
+        Whether the plane is a level in dB, from which training removes the recording's gain.
 
-    The name has a digest of the function's code, defaults and enclosed values, functions and
-    objects among them, so an edit never meets old planes in a store. Raise `version` when a global
-    that it uses or calls changes.
+    Returns
+    -------
+    str
+        The kind's name, for use in a `Plane`. It holds a digest of the function's code, defaults
+        and enclosed values, so an edit never meets old planes in a store.
+
+    Examples
+    --------
+    >>> def magnitude(spectra, settings):
+    ...     return np.abs(spectra[0][:, settings.linear_bins])
+    >>> plane_kind(magnitude, Scaling.PER_BIN)  # doctest: +ELLIPSIS
+    'magnitude-...'
     """
 
     def prepare(planes: Sequence[Plane], settings: Settings) -> Fill:
@@ -63,7 +87,7 @@ def plane_kind(
             "let it enclose only functions and values that can be copied."
         ) from None
     name = _name(function, identity)
-    CUSTOM_KINDS[name] = Kind(prepare, scaling)
+    CUSTOM_KINDS[name] = Kind(prepare, scaling, decibels)
     if former := _format_1_name(function, version):
         FORMAT_1_KINDS[former] = name
     return name

@@ -1,5 +1,8 @@
 """The one exception family. A message names the file, the value and the remedy."""
 
+from collections.abc import Collection
+from fractions import Fraction
+
 
 class AsdlError(ValueError):
     """Something the user can put right. The commands print it without a traceback."""
@@ -13,4 +16,14 @@ class DamagedError(AsdlError):
         self.problem = problem
 
     def __str__(self) -> str:
-        return f"{self.problem}. Run `asdl verify` on the store to see how to mend it."
+        return f"{self.problem}. Run `asdl verify` on the store to see how to repair it."
+
+
+def check_range(name: str, value: float | Fraction, low: float, high: float) -> None:
+    if not low <= value <= high:
+        raise AsdlError(f"{name} is {float(value):g}. Give {low:g} to {high:g}.")
+
+
+def check_choice(name: str, value: str, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise AsdlError(f"{name} is {value!r}. Give {' or '.join(choices)}.")

@@ -27,7 +27,9 @@ def checked_positions(mics: ArrayLike) -> Doubles:
             f"mics spans {apart.max():g} m, and the limit is {MAX_APERTURE_M:g} m. Coordinates "
             "are in metres: divide millimetres by 1000, or centimetres by 100."
         )
-    for i, j in np.argwhere(np.triu(apart < MIN_SPACING_M, 1)):
+    coincident = np.argwhere(np.triu(apart < MIN_SPACING_M, 1))
+    if len(coincident):
+        i, j = coincident[0]
         raise AsdlError(
             f"microphones {i + 1} and {j + 1} have the same position, {positions[i].tolist()}. "
             "Give each channel its own coordinates."

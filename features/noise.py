@@ -24,7 +24,7 @@ class PinkNoise:
     def __init__(self, settings: Settings, seed: int, name: str, *, diffuse: bool) -> None:
         self._settings, self._diffuse = settings, diffuse
         self._key = int.from_bytes(hashlib.sha256(f"{seed}:{name}".encode()).digest())
-        self._size = 1 << settings.sample_rate.bit_length()  # one to two seconds
+        self._size = 1 << settings.transform.sample_rate.bit_length()  # one to two seconds
         self._fade = self._size // 8
         self._kept: dict[int, Floats] = {}
 
@@ -33,7 +33,7 @@ class PinkNoise:
         hop = self._size - self._fade
         numbers = range(start // hop, (stop - 1 + self._fade) // hop + 1)
         self._kept = {n: self._kept[n] if n in self._kept else self._segment(n) for n in numbers}
-        out = np.zeros((len(self._settings.mics), stop - start), np.float32)
+        out = np.zeros((self._settings.array.channels, stop - start), np.float32)
         for number, segment in self._kept.items():
             origin = number * hop - self._fade
             low, high = max(start, origin), min(stop, origin + self._size)
@@ -42,10 +42,10 @@ class PinkNoise:
 
     def _segment(self, number: int) -> Floats:
         rng = np.random.default_rng([self._key, number])
-        shape = (len(self._settings.mics), self._size // 2)
+        shape = (self._settings.array.channels, self._size // 2)
         phases = rng.random(shape, np.float32) * np.float32(2 * np.pi)
         spectrum = np.zeros((shape[0], shape[1] + 1), np.complex64)
-        amplitudes = _amplitudes(self._settings.sample_rate, self._size)
+        amplitudes = _amplitudes(self._settings.transform.sample_rate, self._size)
         for part, wave in ((spectrum.real, np.cos(phases)), (spectrum.imag, np.sin(phases))):
             if self._diffuse:
                 bands = wave.reshape(shape[0], -1, _BINS_PER_MIX).transpose(1, 0, 2)
@@ -69,8 +69,9 @@ def _amplitudes(sample_rate: int, size: int) -> Floats:
 @lru_cache(maxsize=1)
 def _mixing(settings: Settings, size: int) -> Floats:
     """Square roots of a diffuse field's coherence: (band, mic, mic)."""
-    centres = np.arange(_BINS_PER_MIX / 2, size // 2, _BINS_PER_MIX) * settings.sample_rate / size
-    positions, speed = settings.positions, settings.speed_of_sound
+    centre_bins = np.arange(_BINS_PER_MIX / 2, size // 2, _BINS_PER_MIX)
+    centres = centre_bins * settings.transform.sample_rate / size
+    positions, speed = settings.array.positions, settings.array.speed_of_sound
     roots = np.empty((len(centres), len(positions), len(positions)), np.float32)
     for first in range(0, len(centres), 64):
         some = slice(first, first + 64)

@@ -51,6 +51,7 @@ class Kind:
 
     prepare: Callable[[Sequence[Plane], Settings], Fill]
     scaling: Scaling
+    decibels: bool = False  # if so, a gain on the audio adds a constant to the plane
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Features and models from the user's own installed packages. See docs/library.md.
+"""Features and models from the user's own installed packages.
 
 Only installed entry points are loaded. A store or checkpoint can name one, but cannot supply code.
 """
@@ -27,7 +27,7 @@ def load(group: str, name: str, kind: type[T]) -> T:
         found = point.load()
     except Exception as error:
         raise AsdlError(
-            f"{point.value}, which offers {name}, fails to load: {error!r}. Mend or uninstall it."
+            f"{point.value}, which offers {name}, fails to load: {error!r}. Fix or uninstall it."
         ) from None
     if not isinstance(found, kind):
         raise AsdlError(f"{point.value} is offered as {name}. Make it a {kind.__name__}.")

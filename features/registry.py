@@ -5,23 +5,25 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from asdl.features import beams, gcc, intensity, logmel, magphase, plugins, salsa
+from asdl.features import plugins
+from asdl.features.custom import CUSTOM_KINDS, FORMAT_1_KINDS
 from asdl.features.errors import AsdlError
 from asdl.features.planes import Feature, Kind, Plane, Scaling, Subset
-from asdl.features.settings import SELD, Settings
+from asdl.features.sets import beams, gcc, intensity, logmel, magphase, salsa
+from asdl.features.settings import Settings
 
 KINDS = {
-    "logmel": Kind(logmel.prepare, Scaling.PER_BIN),
-    "power": Kind(magphase.prepare, Scaling.PER_BIN),
+    "logmel": Kind(logmel.prepare, Scaling.PER_BIN, decibels=True),
+    "power": Kind(magphase.prepare, Scaling.PER_BIN, decibels=True),
     "phase": Kind(magphase.prepare, Scaling.WHOLE),
     "gcc": Kind(gcc.prepare, Scaling.WHOLE),
     "ipd": Kind(salsa.prepare, Scaling.WHOLE),
     "nipd": Kind(salsa.prepare, Scaling.WHOLE),
-    "beam": Kind(beams.prepare, Scaling.PER_BIN),
+    "beam": Kind(beams.prepare, Scaling.PER_BIN, decibels=True),
     "intensity": Kind(intensity.prepare, Scaling.VECTOR),
 }
 
-_PAPERS = {
+PAPER_FEATURES = {
     "logmel": Feature(logmel.logmel, min_mics=1),
     "magphase": Feature(magphase.magphase, min_mics=1),
     "gcc-ref": Feature(gcc.gcc_ref),
@@ -32,16 +34,11 @@ _PAPERS = {
     "bf7": beams.feature(beams.BF7),
     "bf15": beams.feature(beams.BF15),
 }
-
-
-_FOR_AMBISONICS = {"foa-iv": Feature(intensity.foa_iv, 4, intensity.require_ambisonics)}
-_FOR_SELD = {
+FEATURES = PAPER_FEATURES | {
+    "foa-iv": Feature(intensity.foa_iv, 4, intensity.require_ambisonics),
     "mic-gcc": Feature(lambda subset: logmel.logmel(subset) + gcc.gcc(subset)[1:]),
     "mic-salsa": Feature(lambda subset: logmel.logmel(subset) + salsa.salsa("nipd", subset)[1:]),
 }
-FEATURES = _PAPERS | _FOR_AMBISONICS | _FOR_SELD
-CUSTOM_KINDS: dict[str, Kind] = {}
-FORMAT_1_KINDS: dict[str, str] = {}  # the present name of a custom kind, by its name in format 1
 _GROUP = "asdl.features"
 
 
@@ -67,12 +64,6 @@ def present_kind(name: str) -> str:
 
 def present_plane(plane: Plane) -> Plane:
     return plane if plane.kind in KINDS else replace(plane, kind=present_kind(plane.kind))
-
-
-def usual_features(settings: Settings) -> list[str]:
-    """What `all` means."""
-    for_microphones = _FOR_SELD if settings.task == SELD else _PAPERS
-    return list(_FOR_AMBISONICS if settings.ambisonic else for_microphones)
 
 
 def feature_names() -> list[str]:

@@ -19,58 +19,51 @@ from asdl.features.settings import Settings
 _UPSAMPLING = 8
 _MOST_PAIRS, _MOST_AZIMUTHS = 120, 720
 _NEAREST_M = 0.3
-_MARGIN_DEG = 8  # cameras may point this far off the array's axis
 
 
 class Steering:
-    """For the GCC planes among a feature's channels, and all that cameras with these axes see."""
+    """For the GCC planes among a feature's channels, and a sector centred on x."""
 
-    def __init__(
-        self, settings: Settings, planes: Sequence[Plane], axes_deg: Sequence[float] = (0.0,)
-    ) -> None:
-        settings.require_positions("SRP-PHAT")
+    def __init__(self, settings: Settings, planes: Sequence[Plane], sector_deg: float) -> None:
+        settings.array.require_positions("SRP-PHAT")
         channels = [n for n, plane in enumerate(planes) if plane.kind == "gcc"]
         self._channels = channels[:: -(-len(channels) // _MOST_PAIRS)]
         first, second = np.array([planes[n].mics for n in self._channels]).T
-        positions = settings.positions
+        positions = settings.array.positions
         reach_m = max(float(np.linalg.norm(positions[[*first, *second]], axis=1).max()), 0.01)
-        aside_deg = max(_MARGIN_DEG, float(np.abs(geometry.wrapped_deg(axes_deg)).max()))
-        span_deg = min(settings.field_of_view_deg + 2 * aside_deg, 360)
-        low_deg, high_deg = -span_deg / 2, span_deg / 2
+        low_deg, high_deg = -sector_deg / 2, sector_deg / 2
         if axis_deg := geometry.line_axis_deg(positions[np.union1d(first, second)]):
             low_deg, high_deg = max(low_deg, axis_deg - 180), min(high_deg, axis_deg)  # its front
         self._wraps = high_deg - low_deg == 360
         # Neighbouring azimuths differ by a sixth of a cycle at the top of the band, at most.
-        step_deg = np.degrees(settings.speed_of_sound / settings.band_hz[1] / (12 * reach_m))
-        count = min(int(span_deg / min(step_deg, 2)) + 3, _MOST_AZIMUTHS)
+        wavelength_m = settings.array.speed_of_sound / settings.transform.band_hz[1]
+        step_deg = np.degrees(wavelength_m / (12 * reach_m))
+        count = min(int(sector_deg / min(step_deg, 2)) + 3, _MOST_AZIMUTHS)
         self.azimuths_deg = np.linspace(low_deg, high_deg, count, not self._wraps)
         nearness = np.arange(1e-3, 1 / max(_NEAREST_M, 2 * reach_m), 0.02 / reach_m)
         if len(first) == 1:  # one pair cannot tell distance from direction
             nearness = nearness[:1]
         places = geometry.direction(self.azimuths_deg)[:, None] / nearness[:, None]
         paths_m = np.linalg.norm(places.reshape(-1, 1, 3) - positions, axis=-1)
-        lags = (paths_m[:, second] - paths_m[:, first]) / settings.speed_of_sound
-        at = (lags * settings.sample_rate + settings.width // 2) * _UPSAMPLING
+        lags = (paths_m[:, second] - paths_m[:, first]) / settings.array.speed_of_sound
+        at = (lags * settings.transform.sample_rate + settings.width // 2) * _UPSAMPLING
         size, whole = settings.width * _UPSAMPLING, np.floor(at).astype(int)
         place, pair = np.nonzero((whole >= 0) & (whole < size - 1))
         column, rest = pair * size + whole[place, pair], (at - whole)[place, pair]
         weights = np.linalg.norm(positions[first] - positions[second], axis=1)
         weights /= weights.mean()
-        low_hz, high_hz = settings.band_hz
-        self.frequencies_hz = np.fft.rfftfreq(settings.width, 1 / settings.sample_rate)
+        low_hz, high_hz = settings.transform.band_hz
+        self.frequencies_hz = np.fft.rfftfreq(settings.width, 1 / settings.transform.sample_rate)
         outside_hz = np.abs(self.frequencies_hz.clip(low_hz, high_hz) - self.frequencies_hz)
         self._in_band = outside_hz <= self.frequencies_hz[1] / 2
-        perfect = len(first) * (high_hz - low_hz) / (settings.sample_rate / 2)
+        perfect = len(first) * (high_hz - low_hz) / (settings.transform.sample_rate / 2)
         # The deviation of one STFT frame's power under independent noise.
-        self.chance = float(np.sqrt(np.mean(weights**2) / (perfect * settings.n_fft)))
+        self.chance = float(np.sqrt(np.mean(weights**2) / (perfect * settings.transform.n_fft)))
+        # Linear interpolation between the two upsampled lags on either side.
+        values = np.concatenate([1 - rest, rest]) * np.tile(weights[pair], 2) / perfect
+        rows, columns = np.tile(place, 2), np.concatenate([column, column + 1])
         self._matrix = scipy.sparse.csr_array(
-            (
-                (np.concatenate([1 - rest, rest]) * np.tile(weights[pair], 2) / perfect).astype(
-                    np.float32
-                ),
-                (np.tile(place, 2), np.concatenate([column, column + 1])),
-            ),
-            shape=(len(at), len(first) * size),
+            (values.astype(np.float32), (rows, columns)), shape=(len(at), len(first) * size)
         )
 
     def power(self, features: Floats, weights: Doubles | None = None) -> Floats:

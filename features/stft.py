@@ -33,13 +33,13 @@ def excerpt(
 
     The recording is reflected by half a window at each end, with zeros beyond.
     """
-    starts = settings.centres(first, stop) - settings.n_fft // 2
-    begin, end = int(starts[0]), int(starts[-1]) + settings.n_fft
+    starts = settings.transform.centres(first, stop) - settings.transform.n_fft // 2
+    begin, end = int(starts[0]), int(starts[-1]) + settings.transform.n_fft
     if begin >= 0 and end <= samples:
         return np.ascontiguousarray(read(begin, end), np.float32), starts - begin
     wanted, period = np.arange(begin, end), max(2 * (samples - 1), 1)
     mirrored = np.minimum(wanted % period, -wanted % period)
-    low, half = int(mirrored.min()), settings.window // 2
+    low, half = int(mirrored.min()), settings.transform.window // 2
     audio = np.take(read(low, int(mirrored.max()) + 1), mirrored - low, axis=1)
     audio[:, (wanted < -half) | (wanted >= samples + half)] = 0
     return np.ascontiguousarray(audio, np.float32), starts - begin
@@ -49,11 +49,13 @@ class Stft:
     """Transforms up to `frames` frames of some channels at a time, into memory that it reuses."""
 
     def __init__(self, settings: Settings, channels: list[int], frames: int) -> None:
-        n_fft = settings.n_fft
+        n_fft = settings.transform.n_fft
         self._channels = np.array(channels, np.int64)
-        self._tables = (_half_window(settings.window, n_fft), *fft_tables(n_fft))
+        self._tables = (_half_window(settings.transform.window, n_fft), *fft_tables(n_fft))
         self._work = aligned_zeros(n_fft * LANES)
-        self._out = aligned_zeros(frames // LANES, len(settings.mics), n_fft // 2 + 1, 2, LANES)
+        self._out = aligned_zeros(
+            frames // LANES, settings.array.channels, n_fft // 2 + 1, 2, LANES
+        )
 
     def __call__(self, audio: Floats, starts: Ints) -> Spectra:
         """Spectra of an `excerpt`'s frames, whose count is a multiple of eight."""

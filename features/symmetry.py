@@ -12,16 +12,16 @@ from itertools import product
 
 import numpy as np
 
-from asdl.features import intensity
 from asdl.features.arrays import Doubles, Floats
 from asdl.features.planes import Plane
+from asdl.features.sets import intensity
 from asdl.features.settings import Settings
 
 _SAME_PLACE_M = 1e-3
 _QUARTER = np.array([[0.0, -1, 0], [1, 0, 0], [0, 0, 1]])
 MATRICES = [
-    np.linalg.matrix_power(_QUARTER, turns) * np.array([1, y, z])
-    for z, y, turns in product((1, -1), (1, -1), range(4))
+    np.linalg.matrix_power(_QUARTER, quarters) * np.array([1, y, z])
+    for z, y, quarters in product((1, -1), (1, -1), range(4))
 ]
 
 
@@ -45,11 +45,12 @@ class Symmetry:
 
 def _heard_by(settings: Settings, matrix: Doubles) -> dict[int, tuple[int, float]]:
     """For each channel, the one whose signal it takes over, and with what sign."""
-    if settings.ambisonic:
+    if settings.array.ambisonic:
         old = np.abs(matrix).argmax(axis=1)
         xyz = intensity.XYZ
         return {0: (0, 1.0)} | {xyz[a]: (xyz[b], matrix[a, b]) for a, b in enumerate(old)}
-    apart = np.linalg.norm((settings.positions @ matrix)[:, None] - settings.positions, axis=2)
+    positions = settings.array.positions
+    apart = np.linalg.norm((positions @ matrix)[:, None] - positions, axis=2)
     return {m: (int(row.argmin()), 1.0) for m, row in enumerate(apart) if row.min() < _SAME_PLACE_M}
 
 
@@ -57,7 +58,8 @@ def _symmetry(settings: Settings, planes: Sequence[Plane], matrix: Doubles) -> S
     """Raises LookupError if a new plane cannot be had from the old ones."""
     taken, row = _heard_by(settings, matrix), {plane: n for n, plane in enumerate(planes)}
     mixing, reversed_lags, periods = np.zeros((len(planes),) * 2, np.float32), [], {}
-    wavelengths_m = settings.speed_of_sound / settings.frequencies_hz[settings.linear_bins].clip(1)
+    frequencies_hz = settings.transform.frequencies_hz[settings.linear_bins]
+    wavelengths_m = settings.array.speed_of_sound / frequencies_hz.clip(1)
     for n, plane in enumerate(planes):
         mics, signs = zip(*(taken[mic] for mic in plane.mics), strict=True)
         if plane.kind in ("logmel", "power"):
@@ -67,8 +69,9 @@ def _symmetry(settings: Settings, planes: Sequence[Plane], matrix: Doubles) -> S
         elif plane.kind == "gcc":
             flipped = Plane("gcc", mics) not in row
             mixing[n, row[Plane("gcc", mics[::-1] if flipped else mics)]] = signs[0] * signs[1]
-            reversed_lags += [n] * flipped
-        elif plane.kind in ("ipd", "nipd") and not settings.ambisonic:
+            if flipped:
+                reversed_lags.append(n)
+        elif plane.kind in ("ipd", "nipd") and not settings.array.ambisonic:
             for mic, sign in zip(mics, (-1, 1), strict=True):
                 if mic != plane.mics[0]:
                     mixing[n, row[Plane(plane.kind, (plane.mics[0], mic))]] = sign
@@ -80,9 +83,9 @@ def _symmetry(settings: Settings, planes: Sequence[Plane], matrix: Doubles) -> S
 
 def _unheard_axes(settings: Settings, planes: Sequence[Plane]) -> Doubles:
     """Unit vectors (axis, 3) along which these planes' microphones have no extent."""
-    if settings.ambisonic:
+    if settings.array.ambisonic:
         return np.empty((0, 3))
-    positions = settings.positions[sorted({mic for plane in planes for mic in plane.mics})]
+    positions = settings.array.positions[sorted({mic for plane in planes for mic in plane.mics})]
     axes = np.linalg.svd(positions - positions.mean(axis=0)).Vh
     return np.asarray(axes[np.ptp(positions @ axes.T, axis=0) < _SAME_PLACE_M])
 
@@ -94,7 +97,7 @@ def _is_same_on_planes(one: Symmetry, other: Symmetry) -> bool:
 def symmetries(settings: Settings, planes: Sequence[Plane]) -> list[Symmetry]:
     """The first changes nothing, and no two do the same to the planes."""
     found = [Symmetry(MATRICES[0], np.eye(len(planes), dtype=np.float32), [], {})]
-    if not settings.ambisonic and not settings.is_placed:
+    if not settings.array.ambisonic and not settings.array.is_placed:
         return found
     unheard = _unheard_axes(settings, planes)
     for matrix in MATRICES[1:]:

@@ -1,1 +1,5 @@
-"""Loading, networks, training and scoring."""
+"""Training, scoring and prediction. Each name is imported when it is first used."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from asdl.features.arrays import Floats
-from asdl.features.planes import Plane, Scaling
-from asdl.features.registry import KINDS
+from asdl.features.planes import Plane
+from asdl.features.registry import find_kind
 from asdl.pipeline.store.scaling import Scaler
 
 _FLOOR_QUANTILE = 0.1
@@ -20,12 +20,8 @@ _DIGITAL_SILENCE_DB = -99.9
 
 
 def decibel_channels(planes: Sequence[Plane]) -> list[int]:
-    """Which channels are spectra in dB. The unit of a plug-in's own kind is not known."""
-    return [
-        channel
-        for channel, plane in enumerate(planes)
-        if plane.kind in KINDS and KINDS[plane.kind].scaling is Scaling.PER_BIN
-    ]
+    """Which channels are spectra in dB."""
+    return [channel for channel, plane in enumerate(planes) if find_kind(plane.kind).decibels]
 
 
 def remove_gain(clip: Floats, scaler: Scaler, channels: Sequence[int], add_db: float = 0.0) -> None:

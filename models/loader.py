@@ -12,9 +12,9 @@ from torch.utils.data import DataLoader, Dataset
 from asdl.features.arrays import Floats
 from asdl.features.errors import AsdlError
 from asdl.models.levels import remove_gain
-from asdl.models.tasks import task_in
+from asdl.models.tasks.registry import task_in
 from asdl.models.windows import clip_starts
-from asdl.pipeline.selection import CLEAN
+from asdl.pipeline.corpus.selection import CLEAN
 from asdl.pipeline.store.reader import Store
 from asdl.pipeline.store.scaling import Scaler
 
@@ -27,17 +27,43 @@ class Clip:
     recording: str
     snr: str
     first: int  # label frame
-    turn: int = 0  # which of the task's; the first changes nothing
+    symmetry: int = 0  # which of the task's; the first changes nothing
     add_db: float = 0.0  # to its level, once the recording's gain is removed
 
 
 class Clips(Dataset[Batch]):
-    """Clips of 2 s (5 s for seld), overlapping by half, as (features, targets).
+    """A torch Dataset of clips, as (features, targets). They last 2 s, or 5 s for seld.
 
-    Features are (channel, time, bin). Targets are the task's, with NaN for what is not known, and
-    so also past the end of a recording. Without a `scaler`, the statistics of these recordings are
-    used: give the training set's to any other set. `time_pool` averages that many STFT frames.
-    The recording's gain is removed from `decibel_channels`.
+    Features are float32 (channel, time, bin). Targets are (label frame, view, [position from 0
+    to 1, active]), or for seld (label frame, track, [x, y, z, class]). They are NaN for what is
+    not known, and so also past the end of a recording. Clips overlap by half.
+
+    Parameters
+    ----------
+    store : Store
+    recordings : sequence of str
+        Ids of recordings that have labels.
+    feature : str
+        A feature set that the store holds.
+    mics : int or str, optional
+        A subset, by count or name. By default the whole array.
+    snrs : sequence of str
+        Each clip comes once at each of these.
+    scaler : Scaler, optional
+        How to normalise. By default by the statistics of these recordings: give the training
+        set's `scaler` to any other set.
+    time_pool : int
+        Average this many STFT frames into one.
+    decibel_channels : sequence of int
+        The channels from which to remove the recording's gain.
+
+    Examples
+    --------
+    >>> from asdl.pipeline import open_store
+    >>> store = open_store("feats.zarr")
+    >>> features, targets = Clips(store, store.labelled("train"), feature="gcc-ref")[0]
+    >>> features.shape, targets.shape
+    (torch.Size([4, 960, 64]), torch.Size([60, 1, 2]))
     """
 
     def __init__(
@@ -61,7 +87,7 @@ class Clips(Dataset[Batch]):
         self.scaler = scaler or store.scaler(self.stacks.values(), planes)
         self.labels = {name: _labels(store, name) for name in recordings}
         self.targets = {name: task.targets(labels) for name, labels in self.labels.items()}
-        self.length, self.turns = task.clip_length, task.turns(planes)
+        self.task, self.length, self.symmetries = task, task.clip_length, task.symmetries(planes)
         self.time_pool, self.frames_per_label = time_pool, settings.frames_per_label
         self.decibel_channels = decibel_channels
         self.shape = (
@@ -93,12 +119,13 @@ class Clips(Dataset[Batch]):
             stack = self.stacks[clip.recording, clip.snr]
             known = self.targets[clip.recording][clip.first : clip.first + self.length]
             row[: len(known)] = known
-            if clip.turn:
+            if clip.symmetry:
+                symmetry = self.symmetries[clip.symmetry]
                 raw = np.empty((len(out), len(known) * self.frames_per_label, stack.width), "f4")
                 stack.read(first, raw)
-                heard = self.scaler(self.turns[clip.turn](raw), self.time_pool)
+                heard = self.scaler(symmetry(raw), self.time_pool)
                 out[:, : heard.shape[1]], out[:, heard.shape[1] :] = heard, 0
-                row[..., :3] = row[..., :3] @ self.turns[clip.turn].matrix.T
+                row[:] = self.task.transformed(row, symmetry)
             else:
                 stack.read(first, out, self.scaler, self.time_pool)
             heard = out[:, : len(known) * self.frames_per_label // self.time_pool]
@@ -106,16 +133,16 @@ class Clips(Dataset[Batch]):
         return features, torch.from_numpy(wanted)
 
     def shuffled(self, size: int, rng: np.random.Generator, *, augment: bool) -> list[list[Clip]]:
-        """An epoch's batches. `augment` turns clips, and shifts them in time and level."""
+        """An epoch's batches. `augment` applies symmetries, and shifts in time and level."""
         clips = [self.clips[n] for n in rng.permutation(len(self.clips))]
         if augment:
             moves = rng.integers(-(self.length // 4), self.length // 4 + 1, len(clips)).tolist()
             for n, (clip, move) in enumerate(zip(clips, moves, strict=True)):
                 last = len(self.targets[clip.recording]) - self.length
-                turn = int(rng.integers(len(self.turns))) if self.turns else 0
+                symmetry = int(rng.integers(len(self.symmetries))) if self.symmetries else 0
                 first = max(0, min(clip.first + move, last))
                 add_db = rng.uniform(-_LEVEL_SPREAD_DB, _LEVEL_SPREAD_DB)
-                clips[n] = replace(clip, first=first, turn=turn, add_db=add_db)
+                clips[n] = replace(clip, first=first, symmetry=symmetry, add_db=add_db)
         count = -(-len(clips) // size)
         return [clips[n::count] for n in range(count)]  # of even sizes: no tiny last batch
 

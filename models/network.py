@@ -7,31 +7,47 @@ import torch
 from torch import Tensor, nn
 
 from asdl.features.planes import Plane
-from asdl.features.settings import SPEAKER, Settings
-from asdl.pipeline.manifest import Events, Views
+from asdl.features.settings import Settings
+from asdl.pipeline.corpus.labelling import Labelling, Views
 
 
 @dataclass(frozen=True)
 class Shape:
-    """What a network is built for."""
+    """What a network is built for.
+
+    Attributes
+    ----------
+    settings : Settings
+        The array and the transform.
+    planes : sequence of Plane
+        The input's channels, in order.
+    labelling : Labelling
+        The task, the field of view, the views and the classes.
+    """
 
     settings: Settings
     planes: Sequence[Plane]
-    views: Views
-    events: Events = field(default_factory=Events)
+    labelling: Labelling
 
     @property
     def channels(self) -> int:
+        """The count of planes."""
         return len(self.planes)
 
     @property
     def width(self) -> int:
+        """The count of bins in a plane."""
         return self.settings.width
+
+    @property
+    def views(self) -> Views:
+        """The cameras: their `count`, image `width` and `axes_deg`."""
+        return self.labelling.views
 
     @property
     def surround(self) -> bool:
         """Whether positions wrap round."""
-        return self.settings.field_of_view_deg == 360
+        return self.labelling.surround
 
 
 class Network(nn.Module):
@@ -62,8 +78,9 @@ class Model:
     training_bytes: Callable[[Shape], int] | None = None
     features: tuple[str, ...] = ()  # the only ones that it takes, best first
     time_pool: int = 1  # frames that the loader averages as it decodes them
-    augment: bool = False  # by shifts in time and level, and by any turns that the task has
-    task: str = SPEAKER
+    augment: bool = False  # by shifts in time and level, and by the task's symmetries
+    task: str = "speaker"
+    any_array: bool = False  # told the geometry, so one run suits every array with coordinates
     family: str | None = None  # models of one family can use each other's weights
     weight_decay: float = 0.0
 

@@ -1,5 +1,8 @@
-"""From a manifest to a store, and back out of it."""
+"""From recordings to a feature store, and back out of it.
 
-from asdl.pipeline.store.reader import Store, open_store
+The public names are listed in `__init__.pyi`. Each is imported when it is first used.
+"""
 
-__all__ = ["Store", "open_store"]
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

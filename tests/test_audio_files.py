@@ -9,8 +9,9 @@ import soundfile as sf
 from corpora import RATE, edit, refused
 
 from asdl.features.errors import AsdlError
-from asdl.pipeline.audio import inspect_audio
-from asdl.pipeline.corpus import open_corpus
+from asdl.pipeline.corpus.corpus import open_corpus
+from asdl.pipeline.io.audio import inspect_audio
+from asdl.pipeline.tasks import labels_of
 
 SAMPLES = np.random.default_rng(0).uniform(-0.5, 0.5, (2000, 4))
 GUID_END = bytes.fromhex("00001000800000aa00389b71")
@@ -172,4 +173,4 @@ def test_windows_paths_in_a_manifest(manifest):
     edit(manifest, lambda m: m["recordings"][1].update(audio="odd\\name.wav"))
     corpus = open_corpus(manifest)
     assert corpus.audio["r0"].paths == (manifest.parent / "my takes/r0.wav",)
-    assert len(corpus.labels(corpus.manifest.recordings[0])) == 75
+    assert len(labels_of(corpus, corpus.manifest.recordings[0])) == 75

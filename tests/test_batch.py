@@ -17,10 +17,10 @@ import torch
 from corpora import ASDL, is_writing_a_shard, refused, run, tree, wait_for
 from distributed import Client, LocalCluster
 
-from asdl.models.checkpoint import Checkpoint
-from asdl.pipeline.plan import share
+from asdl.models.runs.checkpoint import Checkpoint
+from asdl.pipeline.execution.threads import allocated_cores
+from asdl.pipeline.extraction.plan import share
 from asdl.pipeline.store.shards import BLOCK_FRAMES, blocks_in
-from asdl.pipeline.workers import allocated_cores
 
 
 def test_several_workers(reference, store):

@@ -7,8 +7,8 @@ from corpora import MICS, RATE, edit, extract, make_corpus, refused, run
 
 from asdl.features.errors import AsdlError
 from asdl.pipeline import open_store
-from asdl.pipeline.corpus import open_corpus
-from asdl.pipeline.manifest import read_manifest
+from asdl.pipeline.corpus.corpus import open_corpus
+from asdl.pipeline.corpus.manifest import read_manifest
 
 
 def widened(folder):

@@ -5,7 +5,7 @@ import pytest
 from corpora import MICS
 
 from asdl.features.errors import AsdlError
-from asdl.pipeline.importers.coordinates import read_coordinates, read_geometry
+from asdl.pipeline.corpus.coordinates import read_coordinates, read_geometry
 
 POSITIONS = np.array(MICS)
 

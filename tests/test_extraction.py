@@ -14,9 +14,10 @@ import zarr
 from corpora import MICS, NINE, RATE, edit, extract, make_corpus, refused, tree
 from scipy.signal import resample_poly
 
+from asdl import pipeline
 from asdl.features import AsdlError, compute
 from asdl.pipeline import open_store
-from asdl.pipeline.survey import noise_of
+from asdl.pipeline.extraction.survey import noise_of
 
 SUBSETS = {"3": [3, 1, 4], "wide": [4, 1]}
 
@@ -143,7 +144,7 @@ def test_a_new_store_measures_the_band_and_holds_later_audio_to_it(manifest, sto
     assert "up.wav is empty above" in refused("extract", "--manifest", manifest, "--store", store)
     assert "is empty above" in extract(manifest, tmp_path / "new.zarr").output
     new = open_store(tmp_path / "new.zarr")
-    assert 7000 < new.settings.band_hz[1] < 9000
+    assert 7000 < new.settings.transform.band_hz[1] < 9000
     peaks = new.read("up", feature="gcc-ref")[3].argmax(axis=1) - 32
     assert np.mean(np.abs(peaks - 21.5) <= 1) > 0.9
 
@@ -219,5 +220,54 @@ def test_real_recordings_peak_at_their_labelled_direction(
     lead = np.array(mics) @ [np.cos(np.radians(azimuth)), np.sin(np.radians(azimuth)), 0]
     for other in others:
         lag = x[other, loud].mean(axis=0).argmax() - settings.width // 2
-        expected = (lead[0] - lead[other]) / 343 * settings.sample_rate
-        assert lag == pytest.approx(expected, abs=settings.sample_rate / 20_000)  # 50 µs
+        expected = (lead[0] - lead[other]) / 343 * settings.transform.sample_rate
+        assert lag == pytest.approx(expected, abs=settings.transform.sample_rate / 20_000)  # 50 µs
+
+
+def test_python_values_give_the_commands_store(manifest, store, tmp_path):
+    words = ("--mics", "2,3,4", "--snr", "clean,10", "--seed", 3)
+    extract(manifest, store, *words, features="gcc-ref,logmel")
+    choices = {"features": ["gcc-ref", "logmel"], "mics": range(2, 5), "snr": ("clean", 10.0)}
+    made = pipeline.extract(str(manifest), str(tmp_path / "py.zarr"), seed=np.int64(3), **choices)
+    assert made.snrs == ["clean", "10"] and tree(made.root) == tree(store)
+    copy = pipeline.stage(str(store), out=str(tmp_path / "copy.zarr"), mics=2, snr=10)
+    np.testing.assert_array_equal(
+        *(s.read("r1", feature="gcc-ref", mics=2, snr=10) for s in (copy, made))
+    )
+    assert pipeline.verify(copy.root).problems == []
+
+
+def test_an_snr_of_0_is_not_taken_for_none(manifest, store):
+    assert pipeline.extract(manifest, store, features="logmel", snr=0).snrs == ["0"]
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [{"dtype": "int8"}, {"noise": "white"}, {"seed": -1}, {"workers": 0}, {"part": (2, 2)}],
+    ids=str,
+)
+def test_bad_arguments_are_named_before_anything_is_written(manifest, store, bad):
+    [name] = bad
+    with pytest.raises(AsdlError, match=f"^{name} is "):
+        pipeline.extract(manifest, store, **bad)
+    assert not store.exists()
+
+
+def test_extraction_lists_the_subsets_chosen(manifest, store):
+    edit(manifest, lambda m: m["array"].update(subsets={"2": [1, 4], "wide": [4, 1]}))
+    said = extract(manifest, store, "--mics", "2,3,wide", "--dry-run").output
+    assert (
+        "3 microphone subsets:\n"
+        "  --mics 2 is channels 1, 4\n"
+        "  --mics 3 is channels 1, 2, 3\n"
+        "  --mics wide is channels 4, 1\n"
+    ) in said
+
+
+def test_reading_a_store_imports_nothing_heavy(reference):
+    code = (
+        "import sys; from asdl.pipeline import open_store; "
+        "open_store(sys.argv[1]).read('r0', feature='gcc-ref'); "
+        "assert not {'dask', 'matplotlib', 'torch', 'zarr'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code, reference.store], check=True)

@@ -7,8 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.signal import resample, resample_poly
 
-from asdl.features import AsdlError, beams, compute
+from asdl.features import AsdlError, compute
 from asdl.features.band import spectrum_end_hz
+from asdl.features.mic_array import MicArray
+from asdl.features.sets import beams
 from asdl.features.settings import Settings
 
 MICS = np.array([[0, -0.225, 0], [0.02, -0.05, 0.1], [0, 0.1, 0], [0, 0.225, 0]])
@@ -28,7 +30,7 @@ def features(audio, name, rate=48000, mics=MICS, fps=30, field_of_view=55, **mor
 
 
 def settings(rate=48000, mics=MICS, fps=30, field_of_view=55):
-    return Settings.derive(sample_rate=rate, mics=mics, fps=fps, field_of_view=field_of_view)
+    return Settings.derive(MicArray.at(mics), sample_rate=rate, fps=fps, sector_deg=field_of_view)
 
 
 def noise(channels, samples):
@@ -51,7 +53,9 @@ def test_beams_are_distortionless():
     s, looks = settings(), [-45, 0, 20]
     for w, look in zip(beams.weights(s, (2, 0, 3), looks), looks, strict=True):
         lead = MICS[[2, 0, 3]] @ [np.cos(np.radians(look)), np.sin(np.radians(look)), 0] / 343
-        response = (w.conj() * np.exp(2j * np.pi * np.outer(s.frequencies_hz, lead))).sum(axis=1)
+        response = (w.conj() * np.exp(2j * np.pi * np.outer(s.transform.frequencies_hz, lead))).sum(
+            axis=1
+        )
         np.testing.assert_allclose(response, 1, atol=1e-5)
 
 
@@ -121,7 +125,7 @@ def test_a_noise_floor_is_not_an_empty_band(floor_db):
     st.integers(0, 10**7),
 )
 def test_frames_never_drift(rate, fps, frame):
-    s = settings(rate, fps=fps)
+    s = settings(rate, fps=fps).transform
     assert abs(s.centres(frame, frame + 1)[0] - frame * rate / (16 * fps)) <= 0.5 + 1e-5
     assert s.linear_bins[-1] <= s.n_fft // 2
 

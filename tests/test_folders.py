@@ -6,8 +6,8 @@ import soundfile as sf
 from corpora import RATE, refused, run
 
 from asdl.features.errors import AsdlError
-from asdl.pipeline.files import is_ours
-from asdl.pipeline.manifest import read_manifest
+from asdl.pipeline.corpus.manifest import read_manifest
+from asdl.pipeline.io.files import is_ours
 from asdl.pipeline.simulation.output import is_made
 
 

@@ -7,11 +7,13 @@ from corpora import MICS, RATE, extract, make_corpus, refused, run
 from hypothesis import given
 from hypothesis import strategies as st
 
+from asdl.cli.importing import importing
 from asdl.features import AsdlError
-from asdl.pipeline import open_store
-from asdl.pipeline.importers.coordinates import circle, line, read_coordinates
-from asdl.pipeline.labels.talker_files import read_labels
-from asdl.pipeline.manifest import read_manifest
+from asdl.pipeline import import_folder, open_store
+from asdl.pipeline.corpus.coordinates import circle, line, read_coordinates
+from asdl.pipeline.corpus.labels.talker_files import read_labels
+from asdl.pipeline.corpus.manifest import read_manifest
+from asdl.pipeline.datasets.registry import IMPORTERS
 from asdl.pipeline.simulation.studio import STUDIO
 
 SAVED = {
@@ -177,3 +179,51 @@ def test_named_splits_are_kept_and_linked_folders_are_followed(tmp_path):
         "test/c": "test",
         "test/d": "test",
     }
+
+
+TOY = '''
+from pathlib import Path
+
+from asdl.pipeline.corpus.manifest import Array, Recording, Rig
+from asdl.pipeline.datasets.draft import Draft
+
+
+def import_toy(
+    root: Path, *, out: Path = Path("toy.yaml"), overwrite: bool = False, frame_rate: int = 30
+) -> Path:
+    """Import the toy data set.
+
+    Parameters
+    ----------
+    frame_rate : int
+        Label frames
+        a second.
+    """
+    draft = Draft.at(out, overwrite=overwrite)
+    rig = Rig(fps=frame_rate, field_of_view=55, array=Array(channels=4, aperture=0.45))
+    takes = [
+        Recording(id=path.stem, audio=[draft.name_of(path)], split="test")
+        for path in sorted(root.glob("*.wav"))
+    ]
+    return draft.write(rig, takes, "# Toy.\\n")
+'''
+
+
+def test_a_new_importer_is_one_file_and_one_line(manifest, tmp_path, monkeypatch):
+    (tmp_path / "toy_importer.py").write_text(TOY)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(IMPORTERS, "toy", "toy_importer:import_toy")
+    monkeypatch.setattr(importing, "commands", type(importing.commands)())  # as at start-up
+    assert "Import the toy data set." in run("import", "--help").output
+    assert "Label frames a second." in run("import", "toy", "--help").output
+    run("import", "toy", manifest.parent, "--out", tmp_path / "toy.yaml", "--frame-rate", 25)
+    made = read_manifest(tmp_path / "toy.yaml")
+    assert made.fps == 25 and len(made.recordings) == 4
+
+
+def test_importing_a_folder_from_python(manifest, tmp_path):
+    root, out = str(manifest.parent), str(tmp_path / "two.yaml")
+    made = read_manifest(import_folder(root, out=out, line="2:10cm", channels=[4, 1], fps=30))
+    assert made.array.picked == [4, 1] and all(r.labels for r in made.recordings)
+    with pytest.raises(AsdlError, match="There is no folder"):
+        import_folder(tmp_path / "absent", line="2:10cm")

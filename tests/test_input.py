@@ -2,16 +2,19 @@ import numpy as np
 import pytest
 import soundfile as sf
 from conftest import ROOT
-from corpora import RATE, edit, extract, refused
+from corpora import NINE, RATE, edit, extract, refused
 from hypothesis import given
 from hypothesis import strategies as st
 
 from asdl.features import AsdlError
-from asdl.pipeline.labels.talker import targets
-from asdl.pipeline.labels.talker_files import read_labels
-from asdl.pipeline.manifest import Views, read_manifest
-from asdl.pipeline.selection import parse_mics, parse_snrs
+from asdl.pipeline.corpus.labelling import Views
+from asdl.pipeline.corpus.labels.talker import targets
+from asdl.pipeline.corpus.labels.talker_files import read_labels
+from asdl.pipeline.corpus.manifest import read_manifest
+from asdl.pipeline.corpus.selection import find_subset, parse_mics, parse_snrs
 from asdl.pipeline.simulation.studio import STUDIO
+from asdl.pipeline.store.shards import BLOCK_FRAMES, ShardForm
+from asdl.pipeline.store.wanted import distinct_planes
 
 
 def refusal(manifest, store, *words):
@@ -132,16 +135,10 @@ def test_selections():
 
 
 def test_the_example_manifest_fits_in_15_gb():
-    from asdl.pipeline.plan import distinct_planes
-    from asdl.pipeline.selection import find_subset, parse_features
-    from asdl.pipeline.store.shards import BLOCK_FRAMES, ShardForm
-
     manifest = read_manifest(ROOT / "data_manifest.yaml")
     settings = manifest.settings(48000)
     subsets = [find_subset(n, manifest.array.named_subsets, settings) for n in range(2, 17)]
-    form = ShardForm(
-        len(distinct_planes(parse_features("all", settings), subsets, settings)), 64, "float16"
-    )
+    form = ShardForm(len(distinct_planes(NINE, subsets, settings)), 64, "float16")
     per_second = form.file_bytes(BLOCK_FRAMES) / 8
     assert per_second < 30e6
     assert per_second * 12 * len(manifest.recordings) * len(manifest.snr) < 15e9

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from asdl.features.kernels import jit
-from asdl.features.kernels.halves import pack, unpack
+from asdl.features.kernels.packing import pack, unpack
 
 
 def double(values):

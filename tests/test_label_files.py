@@ -4,14 +4,15 @@ import numpy as np
 import pytest
 
 from asdl.features import AsdlError, geometry
-from asdl.models import predictions
-from asdl.models.seld import predictions as seld_predictions
-from asdl.pipeline.labels import talker
-from asdl.pipeline.labels.events import read_events
-from asdl.pipeline.labels.talker_files import read_labels
-from asdl.pipeline.manifest import Views, read_manifest
+from asdl.models.tasks.seld import files as seld_predictions
+from asdl.models.tasks.speaker import files as predictions
+from asdl.pipeline.corpus.labelling import Views
+from asdl.pipeline.corpus.labels import talker
+from asdl.pipeline.corpus.labels.events import read_events
+from asdl.pipeline.corpus.labels.talker_files import read_labels
+from asdl.pipeline.corpus.manifest import read_manifest
+from asdl.pipeline.io.tables import bare_table, find_table
 from asdl.pipeline.simulation.studio import STUDIO
-from asdl.pipeline.tables import bare_table, find_table
 
 RIG = STUDIO.model_copy(update={"views": Views()})
 NOTES = "start,end,azimuth,notes\n"
@@ -179,7 +180,9 @@ def test_offsets_of_views_that_go_all_round(offsets, view_deg):
 def test_out_must_name_what_is_written(tmp_path):
     def talk(name):
         settings = STUDIO.settings(48000)
-        predictions.write_predictions(tmp_path / name, {}, settings, Views(), overwrite=False)
+        predictions.write_predictions(
+            tmp_path / name, {}, settings, STUDIO.labelling, overwrite=False
+        )
 
     def seld(name):
         seld_predictions.write_predictions(tmp_path / name, {"a": []}, 13, overwrite=False)

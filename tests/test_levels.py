@@ -11,6 +11,7 @@ import yaml
 from corpora import MICS, RATE, extract, make_corpus, run
 from scipy import signal
 
+from asdl.features.mic_array import MicArray
 from asdl.features.noise import PinkNoise
 from asdl.features.settings import Settings
 
@@ -73,7 +74,7 @@ def bursts(rate, seconds=4):
 
 @pytest.mark.parametrize("sound", ["fan", "diffuse", "short fan"])
 def test_srp_does_not_call_steady_sound_speech(tmp_path, sound):
-    settings = Settings.derive(sample_rate=RATE, mics=RING, fps=30, field_of_view=360)
+    settings = Settings.derive(MicArray.at(RING), sample_rate=RATE, fps=30, sector_deg=360)
     audio = 3e-4 * PinkNoise(settings, 0, "room", diffuse=True).read(0, 6 * RATE)
     if "fan" in sound:
         audio = twins.plane_wave(

@@ -1,4 +1,4 @@
-"""The examples of docs/library.md, and the package in examples/plugin."""
+"""The examples of docs/how-to/python.md, and the package in examples/plugin."""
 
 import csv
 import os
@@ -12,21 +12,23 @@ import pytest
 import soundfile as sf
 import twins
 from conftest import ROOT
-from corpora import ASDL, MICS, RATE, edit, extract, make_corpus, tree
+from corpora import ASDL, MICS, RATE, edit, make_corpus, tree
 from distributed import LocalCluster
 
 from asdl.features import Scaling, plane_kind
 from asdl.pipeline import open_store
 
 
-def test_the_manuals_examples_run(tmp_path, monkeypatch):
+def test_the_manuals_examples_run(tmp_path, monkeypatch, caplog):
+    caplog.set_level("WARNING", "asdl")  # and back afterwards, since an example changes it
     monkeypatch.chdir(tmp_path)
     edit(make_corpus(tmp_path), lambda m: m["recordings"][0].update(id="take1"))
     shutil.copy("r0.wav", "take1.wav")
-    extract("data_manifest.yaml", "feats.zarr")
-    names = {}
-    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs/library.md").read_text(), re.S):
+    names, page = {}, (ROOT / "docs/how-to/python.md").read_text()
+    for block in re.findall(r"```python\n(.*?)```", page, re.S):
         exec(block, names)
+    assert names["noisy"]["snr"] == "10" and names["scores"]["tolerance_deg"] == 5
+    assert names["found"].azimuth.shape == names["peaks"].shape == (75,)
     assert names["computed"].shape == (4, 1200, 64)
     np.testing.assert_allclose(names["stored"], names["computed"], rtol=1e-3, atol=1e-3)
     np.testing.assert_array_equal(names["pair"], names["stored"][1])

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 from scipy import signal
 
+from asdl.features.mic_array import MicArray
 from asdl.features.noise import PinkNoise
 from asdl.features.settings import Settings
 
 SETTINGS = Settings.derive(
-    sample_rate=16000, mics=[[0, 0, 0], [0, 0.1, 0]], fps=30, field_of_view=55
+    MicArray.at([[0, 0, 0], [0, 0.1, 0]]), sample_rate=16000, fps=30, sector_deg=55
 )
 
 

@@ -1,4 +1,4 @@
-"""No value on a command line is dropped."""
+"""Every option is explained, and no value on a command line is dropped."""
 
 import click
 import pytest
@@ -38,3 +38,9 @@ def test_options_that_take_several_values_may_be_repeated():
 )
 def test_a_path_given_both_ways_is_refused(command, option):
     assert f"Both a and {option} b" in refused(command, "a", option, "b")
+
+
+@pytest.mark.parametrize(("words", "command"), list(commands()))
+def test_every_option_has_a_sentence_of_help(words, command):
+    options = [p for p in command.params if isinstance(p, click.Option)]
+    assert [option.name for option in options if not (option.help or "").endswith(".")] == []

@@ -9,9 +9,9 @@ from conftest import ROOT
 from corpora import extract, invoke, make_corpus, refused, run
 
 from asdl.features import AsdlError
-from asdl.models import fitting
-from asdl.models.checkpoint import Checkpoint
 from asdl.models.network import memory_format
+from asdl.models.runs.checkpoint import Checkpoint
+from asdl.models.training import loop
 
 
 @pytest.fixture(scope="module")
@@ -23,14 +23,14 @@ def cached(tmp_path_factory):
 
 def test_a_training_stops_when_another_replaces_its_run(cached, tmp_path, monkeypatch):
     words = ("train", "--store", cached, "--epochs", 2, "--out", tmp_path / "run")
-    accumulate = fitting.accumulate
+    accumulate = loop.accumulate
 
     def interrupted(*arguments):
-        monkeypatch.setattr(fitting, "accumulate", accumulate)
+        monkeypatch.setattr(loop, "accumulate", accumulate)
         run(*words, "--feature", "salsa-lite", "--overwrite")
         return accumulate(*arguments)
 
-    monkeypatch.setattr(fitting, "accumulate", interrupted)
+    monkeypatch.setattr(loop, "accumulate", interrupted)
     assert "has replaced the run" in refused(*words, "--feature", "gcc-ref")
     assert Checkpoint.load(tmp_path / "run/checkpoint.pt").feature == "salsa-lite"
     assert json.loads((tmp_path / "run/scores.json").read_text())["feature"] == "salsa-lite"

@@ -14,12 +14,12 @@ from asdl.features.registry import planes_of
 from asdl.features.symmetry import symmetries
 from asdl.models.loader import Clip, Clips
 from asdl.models.network import Shape
-from asdl.models.seld.accdoa import adpit, merged
-from asdl.models.seld.coloc import Coloc
+from asdl.models.networks.accdoa import adpit, merged
+from asdl.models.networks.coloc import Coloc
 from asdl.pipeline import open_store
-from asdl.pipeline.importers.starss import rig_of
-from asdl.pipeline.labels.events import stacked, unstacked
-from asdl.pipeline.manifest import Events, Views
+from asdl.pipeline.corpus.labelling import Events
+from asdl.pipeline.corpus.labels.events import stacked, unstacked
+from asdl.pipeline.datasets.starss import rig_of
 
 RATE = 24000
 FOA, MIC = (rig_of(form, Events()) for form in ("foa", "mic"))
@@ -166,7 +166,7 @@ def test_turning_features_equals_turning_the_sources(rig, feature, count):
 
 def test_coloc_stops_and_never_reports_a_stop_as_an_event():
     settings = FOA.settings(RATE)
-    shape = Shape(settings, planes_of("foa-iv", (0, 1, 2, 3), settings), Views())
+    shape = Shape(settings, planes_of("foa-iv", (0, 1, 2, 3), settings), FOA.labelling)
     lengths = torch.tensor([[0.9, 0.8, 0.7], [0.9, 0.4, 0.9], [0.1, 0.9, 0.9]])  # frame, step
     for most, expected in ((3, [3, 1, 0]), (2, [2, 1, 0])):
         network, steps = Coloc(shape, most), iter(range(3))
@@ -207,7 +207,7 @@ def test_simulated_sounds_come_from_their_labels_however_they_are_turned(scenes)
     assert (
         len(
             {
-                clip.turn
+                clip.symmetry
                 for b in clips.shuffled(4, np.random.default_rng(0), augment=True)
                 for clip in b
             }

@@ -10,20 +10,28 @@ from corpora import MICS, NINE, RATE, edit, extract, make_corpus, refused, run, 
 from older_stores import begin_format_1
 
 from asdl.features import compute
-from asdl.features.settings import FOA, Settings, Unplaced
+from asdl.features.mic_array import MicArray
+from asdl.features.settings import Settings
+from asdl.features.transform import DCASE_FRAMING
 from asdl.pipeline import open_store
-from asdl.pipeline.directions import Directions
-from asdl.pipeline.labels.tragictalkers import RIG
+from asdl.pipeline.corpus.labels.tragictalkers import RIG
+from asdl.pipeline.extraction.coverage import Directions
 from asdl.pipeline.simulation.studio import STUDIO
 
 PAIR = [[0, -0.225, 0], [0, 0.225, 0]]
+FOA = MicArray.first_order_ambisonics()
 TURNED = {"count": 2, "width": 1100, "offsets": [-25, 25]}
 # A talker at 0° in both views, and then at 45° in the second.
 PIXELS = "frame,active,x,view\n0,1,50,1\n0,1,1050,2\n1,1,150,2\n"
 
 
-def derive(rate=48000, fps=30, mics=PAIR, **more):
-    return Settings.derive(sample_rate=rate, mics=mics, fps=fps, **{"field_of_view": 55} | more)
+def derive(rate=48000, fps=30, array=None, sector_deg=55, **more):
+    array = array or MicArray.at(PAIR)
+    return Settings.derive(array, sample_rate=rate, fps=fps, sector_deg=sector_deg, **more)
+
+
+def holds(settings, azimuths_deg):
+    return settings.transform.holds_delay(settings.array.delays_s(azimuths_deg).max())
 
 
 def talker_at_45(folder, labels, **keys):
@@ -85,16 +93,16 @@ def test_the_papers_rig_keeps_64_lags(rig, reach_deg):
     labels = np.full((*x.shape, 3), np.nan, np.float32)
     labels[..., 2] = np.where((x >= 0) & (x <= 2448), x, np.nan)
     settings = rig.settings(48000)
-    found = Directions.gather([labels], rig.views, settings)
+    found = Directions.gather([labels], rig.labelling, settings.array)
     assert found.labelled.max() > 21
-    assert settings.widened_for([*found.labelled, *found.viewed], rig.array.aperture).width == 64
+    assert settings.widened_for([*found.labelled, *found.viewed]).width == 64
 
 
 def test_widening_equals_deriving_for_that_view():
-    assert derive().holds_azimuths([-29.4, 0, np.nan, 180]) and not derive().holds_azimuths([29.6])
-    assert derive().widened_for([90]) == derive(width=derive(field_of_view=180).width)
-    assert not derive(mics=Unplaced(2, 0.45)).holds_azimuths([45], 0.45)
-    assert derive(mics=FOA).holds_azimuths([90])
+    assert holds(derive(), [-29.4, 0, np.nan, 180]) and not holds(derive(), [29.6])
+    assert derive().widened_for([90]) == derive(width=derive(sector_deg=180).width)
+    assert not holds(derive(array=MicArray.unplaced(2, 0.45)), [45])
+    assert holds(derive(array=FOA), [90])
 
 
 @pytest.mark.parametrize(
@@ -121,9 +129,9 @@ def test_long_windows_equal_the_numpy_twin(name):
 
 def test_windows_that_left_nothing_unheard_are_unchanged():
     for rate, fps in [(48000, 25), (48000, 30), (48000, 12), (16000, 10)]:
-        assert derive(rate, fps).window == 512
+        assert derive(rate, fps).transform.window == 512
     for rate, window in [(24000, 960), (11025, 440), (44100, 1764)]:
-        assert derive(rate, 10, FOA, task="seld").window == window
+        assert derive(rate, 10, FOA, framing=DCASE_FRAMING).transform.window == window
 
 
 @pytest.mark.parametrize(("fps", "is_refused"), [(2, False), (1, True)])
@@ -133,7 +141,7 @@ def test_a_store_with_a_short_window(manifest, store, fps, is_refused):
     if is_refused:
         assert "never heard" in refused("extract", "--manifest", manifest, "--store", store)
     extract(manifest, store, "--overwrite")
-    assert open_store(store).settings.window == (2048 if is_refused else 512)
+    assert open_store(store).settings.transform.window == (2048 if is_refused else 512)
 
 
 def add_dc(manifest, offsets, gain=0.05):
@@ -152,10 +160,10 @@ def test_dc_does_not_change_the_noise(manifest, tmp_path, offsets):
     assert np.abs(levels[1] - levels[0]).mean() < 0.02
 
 
-def test_format_1_refuses_new_noise_on_dc_and_mends_the_old(manifest, store, monkeypatch):
+def test_format_1_refuses_new_noise_on_dc_and_repairs_the_old(manifest, store, monkeypatch):
     add_dc(manifest, 0.02)
     with monkeypatch.context() as patch:
-        patch.setattr("asdl.pipeline.extraction._MOST_SNR_ERROR_DB", np.inf)
+        patch.setattr("asdl.pipeline.extraction.extraction._MOST_SNR_ERROR_DB", np.inf)
         extract(manifest, begin_format_1(manifest, store), "--snr", 10)
     before = tree(store)
     for more in (["0"], ["10", "--features", "bf3"], ["0", "--part", "0/4"]):
@@ -165,4 +173,4 @@ def test_format_1_refuses_new_noise_on_dc_and_mends_the_old(manifest, store, mon
     assert "too strong" in extract(manifest, store, "--snr", 10).output
     assert tree(store) == before
     extract(manifest, store, "--snr", "clean")
-    assert "is sound" in run("verify", store).output
+    assert "is intact" in run("verify", store).output

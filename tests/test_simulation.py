@@ -1,3 +1,5 @@
+import shlex
+
 import numpy as np
 import pyroomacoustics as pra
 import pytest
@@ -7,12 +9,13 @@ from conftest import ROOT
 from corpora import MICS, extract, refused, run, tree
 from scipy import signal
 
-from asdl.pipeline import open_store
-from asdl.pipeline.labels.talker import targets
-from asdl.pipeline.manifest import Rig, read_manifest
+from asdl.features import AsdlError
+from asdl.pipeline import open_store, simulate
+from asdl.pipeline.corpus.labels.talker import targets
+from asdl.pipeline.corpus.manifest import Rig, read_manifest
 from asdl.pipeline.simulation import voices
-from asdl.pipeline.simulation.conversation import Scenario
 from asdl.pipeline.simulation.room import Room
+from asdl.pipeline.simulation.scenario import Scenario
 from asdl.pipeline.simulation.studio import STUDIO
 
 
@@ -64,6 +67,28 @@ def test_test_talkers_are_unheard_in_training(tmp_path):
     for talker in "abcdef":
         (tmp_path / talker / "chapter").mkdir(parents=True)
         sf.write(tmp_path / talker / "chapter/1.flac", np.sin(np.arange(8000) / 10), 8000)
-    cast = voices.cast(tmp_path, np.random.default_rng(0))
+    cast = voices.voices_by_split(tmp_path, np.random.default_rng(0))
     assert len(cast["test"]) == 2 and not set(cast["test"]) & {*cast["train"], *cast["val"]}
     assert len(cast["test"][0].phrase(0.5, 16000, np.random.default_rng(0))) == 8000
+
+
+def test_it_says_the_next_command_and_python_finds_the_same_corpus(manifest, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    sizes = ("--train", 1, "--val", 0, "--test", 0, "--seconds", 2, "--sample-rate", 8000)
+    said = run("simulate", "--array", manifest, "--out", "my room", "--distance", 1, 2, *sizes)
+    command, *words = shlex.split(said.output.split("Next: ")[1])
+    assert command == "asdl-extract"
+    run("extract", *words)
+    assert open_store("feats.zarr").labelled("train") == ["train01"]
+    same = {"train": 1, "val": 0, "test": 0, "seconds": 2, "sample_rate": 8000, "distance": [1, 2]}
+    assert simulate("my room", array=str(manifest), **same).samefile(words[1])
+
+
+@pytest.mark.parametrize(
+    "bad", [{"train": 0}, {"rt60": 5}, {"distance": 3}, {"seed": -1}, {"task": "asr"}], ids=str
+)
+def test_bad_arguments_are_named(tmp_path, bad):
+    [name] = bad
+    with pytest.raises(AsdlError, match=f"^{name} is "):
+        simulate(tmp_path / "out", **bad)
+    assert not (tmp_path / "out").exists()

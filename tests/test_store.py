@@ -14,7 +14,7 @@ from corpora import RATE, edit, extract, invoke, make_corpus, refused, run, tree
 from asdl.features import AsdlError
 from asdl.models.loader import Clips
 from asdl.pipeline import open_store
-from asdl.pipeline.blocks import BlockTask
+from asdl.pipeline.extraction.blocks import BlockWork
 
 
 def shard_times(store):
@@ -64,7 +64,7 @@ def test_damage_is_caught_and_only_that_is_redone(reference, store, piece, damag
     assert len(shard_times(store).items() - before.items()) == (
         "dB" in piece and "json" not in piece
     )
-    assert "is sound" in run("verify", store).output
+    assert "is intact" in run("verify", store).output
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_a_lost_folder(reference, store, folder):
     shutil.rmtree(next(store.glob(folder)))
     assert invoke("verify", store).exit_code == 1
     run(*reference.words, "--store", store)
-    assert "is sound" in run("verify", store).output
+    assert "is intact" in run("verify", store).output
     assert {
         k: v for k, v in tree(store).items() if not k.startswith("requests")
     }.items() < reference.files.items()
@@ -131,7 +131,7 @@ def test_changed_audio_is_refused_then_redone_alone(manifest, store):
     extract(manifest, store, "--overwrite")
     assert len(shard_times(store).items() - times.items()) == 1
     assert not np.array_equal(open_store(store).read("r1", feature="gcc-ref"), old)
-    assert "is sound" in run("verify", store).output
+    assert "is intact" in run("verify", store).output
 
 
 def test_overwriting_other_settings_leaves_nothing_of_the_old(manifest, store, tmp_path):
@@ -143,7 +143,9 @@ def test_overwriting_other_settings_leaves_nothing_of_the_old(manifest, store, t
 
 def test_an_abandoned_large_command_does_not_burden_a_small_one(manifest, store, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(BlockTask, "__call__", lambda _, shift: (shift.over.set(), shift.check()))
+        patch.setattr(
+            BlockWork, "__call__", lambda _, context: (context.over.set(), context.check())
+        )
         assert invoke("extract", "--manifest", manifest, "--store", store).exit_code == 130
     extract(manifest, store, features="logmel")
     assert max(path.stat().st_size for path in shard_times(store)) < 10**6
@@ -173,7 +175,7 @@ def test_a_corpus_of_the_papers_size_needs_few_files(tmp_path, store):
 
 def test_staging_copies_just_the_planes_asked_for(reference, store):
     run("stage", "--store", reference.store, "--out", store, "--mics", 2, "--snr", 10)
-    assert "is sound" in run("verify", store).output
+    assert "is intact" in run("verify", store).output
     both = [open_store(path) for path in (store, reference.store)]
     assert [bank.planes.names for bank in both[0].banks("r0", "10")] == [["logmel:1", "gcc:1,2"]]
     copy, original = (Clips(s, ["r0", "r1"], feature="gcc-ref", mics=2, snrs=["10"]) for s in both)
@@ -184,7 +186,7 @@ def test_staging_copies_just_the_planes_asked_for(reference, store):
 def test_format_1_still_opens(tmp_path):
     kept = shutil.copytree(ROOT / "tests/format1", tmp_path / "kept")
     expected = json.loads((kept / "expected.json").read_text())
-    assert "is sound" in run("verify", kept / "feats.zarr").output
+    assert "is intact" in run("verify", kept / "feats.zarr").output
     x = open_store(kept / "feats.zarr").read("r1", feature="gcc-ref", snr=10)
     assert x.sum(axis=(1, 2), dtype=float) == pytest.approx(expected["sums"])
     scores = json.loads(run("eval", "--run", kept / "run", "--json").stdout)
@@ -200,7 +202,7 @@ def test_format_1_still_opens(tmp_path):
 def test_format_2_still_opens(tmp_path):
     kept = shutil.copytree(ROOT / "tests/format2/feats.zarr", tmp_path / "feats.zarr")
     expected = json.loads((ROOT / "tests/format2/store.json").read_text())
-    assert "is sound" in run("verify", kept).output
+    assert "is intact" in run("verify", kept).output
     x = open_store(kept).read("r1", feature="gcc-ref", snr=10)
     assert x.sum(axis=(1, 2), dtype=float) == pytest.approx(expected["sums"])
     manifest = make_corpus(
@@ -210,9 +212,9 @@ def test_format_2_still_opens(tmp_path):
 
 
 @pytest.mark.parametrize("number", [1, 2])
-def test_a_store_keeps_its_format_when_staged_mended_and_extended(tmp_path, number):
+def test_a_store_keeps_its_format_when_staged_repaired_and_extended(tmp_path, number):
     kept = shutil.copytree(ROOT / f"tests/format{number}/feats.zarr", tmp_path / "feats.zarr")
-    before, mics = tree(kept), open_store(kept).settings.positions.tolist()
+    before, mics = tree(kept), open_store(kept).settings.array.positions.tolist()
     run("stage", "--store", kept, "--out", tmp_path / "staged.zarr", "--snr", 10)
     assert tree(tmp_path / "staged.zarr") == before | {
         name: digest
@@ -224,7 +226,7 @@ def test_a_store_keeps_its_format_when_staged_mended_and_extended(tmp_path, numb
     (kept / "zarr.json").unlink()
     manifest = make_corpus(tmp_path / "corpus", ["train", "test"], 1, array={"mics": mics})
     extract(manifest, kept, "--snr", "10,0", features="gcc-ref,bf3")
-    assert "is sound" in run("verify", kept).output
+    assert "is intact" in run("verify", kept).output
     assert f"format {number}," in run("info", kept).output
     assert tree(kept)["zarr.json"] == before["zarr.json"]
     new = open_store(kept).read("r1", feature="gcc-ref", snr=10)
@@ -242,3 +244,56 @@ def test_newer_formats_are_refused(manifest, tmp_path):
         ("eval", "--run", kept / "run"),
     ):
         assert re.search("format 99.*Upgrade asdl", refused(*words))
+
+
+def test_a_subset_added_after_extraction_asks_to_extract_again(manifest, store, tmp_path):
+    extract(manifest, store)
+    edit(manifest, lambda m: m["array"].update(subsets={"wide": [1, 4]}))
+    with pytest.raises(AsdlError, match="extract again with --mics wide"):
+        open_store(store).read("r0", feature="gcc-ref", mics="wide")
+    stage = ("stage", "--store", store, "--out", tmp_path / "copy", "--mics")
+    assert "extract again" in refused(*stage, "wide")
+    assert "extract again" not in refused(*stage, 5)
+    extract(manifest, store, "--mics", "wide")
+    assert len(open_store(store).read("r0", feature="gcc-ref", mics="wide")) == 2
+
+
+def other_settings(manifest, store):
+    extract(manifest, store, "--dtype", "float32", "--overwrite")
+
+
+def other_audio(manifest, store):
+    samples = sf.read(manifest.parent / "r1.wav")[0]
+    sf.write(manifest.parent / "r1.wav", samples / 2, RATE, "PCM_24")
+    extract(manifest, store, "--overwrite")
+
+
+def deleted(manifest, store):
+    shutil.rmtree(store)
+
+
+@pytest.mark.parametrize("change", [other_settings, other_audio, deleted])
+def test_a_store_changed_under_its_reader_is_not_called_damaged(manifest, store, change):
+    extract(manifest, store)
+    opened = open_store(store)
+    stack = opened.stack("r1", feature="gcc-ref")
+    change(manifest, store)
+    readings = [
+        lambda: stack.read(0, np.empty((4, 16, 64), np.float32)),
+        lambda: opened.scaler([stack], opened.planes("gcc-ref")),
+    ]
+    if change is not other_audio:  # whose new features are simply found
+        readings.append(lambda: opened.read("r1", feature="gcc-ref"))
+    for reading in readings:
+        with pytest.raises(AsdlError, match="was changed while it was being read") as caught:
+            reading()
+        assert "asdl verify" not in str(caught.value)
+
+
+def test_labels_changed_under_a_reader_are_not_called_damaged(manifest, store):
+    extract(manifest, store)
+    opened = open_store(store)
+    (manifest.parent / "r0.csv").write_text("frame,active,azimuth\n3,1,7\n")
+    extract(manifest, store)
+    with pytest.raises(AsdlError, match="'r0' now has other labels"):
+        opened.labels("r0")

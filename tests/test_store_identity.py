@@ -10,7 +10,9 @@ from older_stores import begin_format_1
 
 from asdl.features import AsdlError
 from asdl.models.loader import Clips
-from asdl.pipeline import extraction, open_store
+from asdl.pipeline import open_store
+from asdl.pipeline.execution.threads import Workers
+from asdl.pipeline.extraction import extraction
 from asdl.pipeline.store import records, writer
 
 WORDS = ("--snr", "clean,10")
@@ -35,7 +37,7 @@ def made(tmp_path_factory):
     stores = {1: begin_format_1(manifest, folder / "1.zarr"), 2: folder / "2.zarr"}
     for store in stores.values():
         extract(manifest, store, *WORDS)
-        assert "is sound" in run("verify", store).output
+        assert "is intact" in run("verify", store).output
     return manifest, stores
 
 
@@ -58,7 +60,7 @@ def test_the_loader_refuses_swapped_pieces(made, store, what):
     ("number", "what"),
     [(2, what) for what in SWAPS] + [(1, what) for what in SWAPS if what != "banks of recordings"],
 )
-def test_verify_finds_swapped_pieces_and_extraction_mends_them(made, store, number, what):
+def test_verify_finds_swapped_pieces_and_extraction_repairs_them(made, store, number, what):
     manifest, stores = made
     shutil.copytree(stores[number], store)
     swap(store, SWAPS[what])
@@ -69,15 +71,15 @@ def test_verify_finds_swapped_pieces_and_extraction_mends_them(made, store, numb
 
 
 def test_a_first_extraction_that_is_overtaken_writes_nothing(manifest, store, monkeypatch):
-    describe, winners = extraction._Extraction.describe, {}
+    claim_store, winners = extraction._Extraction.claim_store, {}
 
     def overtaken(self):
         monkeypatch.undo()
-        extraction.extract(replace(self.job, seed=2))
+        extraction.run_extraction(replace(self.options, seed=2), Workers(1))
         winners.update(tree(store))
-        return describe(self)
+        claim_store(self)
 
-    monkeypatch.setattr(extraction._Extraction, "describe", overtaken)
+    monkeypatch.setattr(extraction._Extraction, "claim_store", overtaken)
     words = ("--manifest", manifest, "--store", store, "--features", "logmel", "--snr", 10)
     assert "seed was 2, now 1" in refused("extract", *words, "--seed", 1)
     assert tree(store) == winners
@@ -101,20 +103,20 @@ def test_of_first_extractions_at_once_exactly_one_wins(manifest, tmp_path):
         codes = [forked.status(process) for process in started]
         assert sorted(codes) == [0, 1, 1]
         assert open_store(store).recipe.seed == codes.index(0)
-        assert "is sound" in run("verify", store).output
+        assert "is intact" in run("verify", store).output
 
 
 def test_the_remedy_removes_what_another_seed_left(manifest, store, tmp_path):
     other = tmp_path / "other.zarr"
     for seed, path in enumerate((store, other)):
         extract(manifest, path, "--snr", 10, "--seed", seed, features="logmel")
-    sound = tree(store)
+    intact = tree(store)
     for part in ("recordings", "requests", "catalog"):
         shutil.copytree(other / part, store / part, dirs_exist_ok=True)
     remedy = refused("verify", store).splitlines()[-1].split()
     assert remedy[0] == "asdl-extract"
     run("extract", "--manifest", manifest, *remedy[1:])
-    assert tree(store) == sound
+    assert tree(store) == intact
 
 
 def test_a_users_own_folder_is_not_removed(manifest, store):

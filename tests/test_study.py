@@ -9,15 +9,15 @@ from corpora import MICS, extract, make_corpus, refused, run
 from scipy import stats
 
 from asdl.features import compute
+from asdl.features.mic_array import MicArray
 from asdl.features.registry import planes_of
 from asdl.features.settings import Settings
 from asdl.features.srp import Steering
-from asdl.models import training
-from asdl.models.study import statistics
+from asdl.models.study import statistics, trials
 from asdl.models.study.plans import grids_of, read_plan
 from asdl.pipeline import open_store
-from asdl.pipeline.labels.talker import with_offsets
-from asdl.pipeline.manifest import Views
+from asdl.pipeline.corpus.labelling import Views
+from asdl.pipeline.corpus.labels.talker import with_offsets
 from asdl.pipeline.simulation.studio import STUDIO
 
 ODD = "=<b>_50%"
@@ -78,9 +78,9 @@ def test_parts_make_one_study_and_text_stays_text(cached, tmp_path):
 
 
 def test_a_failed_run_shows_as_failed_and_is_tried_again(cached, tmp_path, monkeypatch):
-    words, real = study(cached, tmp_path, "epochs: 1\nseeds: 2"), training.train
+    words, real = study(cached, tmp_path, "epochs: 1\nseeds: 2"), trials.train_run
     with monkeypatch.context() as patch:
-        patch.setattr(training, "train", lambda options: 1 / 0 if options.seed else real(options))
+        patch.setattr(trials, "train_run", lambda *given: 1 / 0 if given[1].seed else real(*given))
         assert "Some runs failed" in refused(*words)
     assert [(r["status"], r["f1"] == "") for r in rows(tmp_path)] == [
         ("done", False),
@@ -151,18 +151,18 @@ def test_srp_finds_a_plane_wave(azimuth):
     mics = [[0.1, 0, 0], [0, 0.1, 0], [-0.1, 0, 0], [0, -0.1, 0]]
     rig = {"sample_rate": 48000, "mics": mics, "fps": 30, "field_of_view": 360}
     settings, x = (
-        Settings.derive(**rig),
+        Settings.derive(MicArray.at(mics), sample_rate=48000, fps=30, sector_deg=360),
         compute(twins.plane_wave(mics, azimuth), feature="gcc", **rig),
     )
-    steering = Steering(settings, planes_of("gcc", (0, 1, 2, 3), settings))
+    steering = Steering(settings, planes_of("gcc", (0, 1, 2, 3), settings), 360)
     [found], [height] = steering.peak(steering.power(x.mean(axis=1, keepdims=True)))
     assert abs((found - azimuth + 180) % 360 - 180) < 0.2 and 0.85 < height < 1.02
 
 
 def test_srp_stays_in_front_of_a_line():
     mics = [[0, y, 0] for y in np.linspace(-0.175, 0.175, 8)]
-    settings = Settings.derive(sample_rate=16000, mics=mics, fps=30, field_of_view=180)
-    azimuths = Steering(settings, planes_of("gcc", tuple(range(8)), settings)).azimuths_deg
+    settings = Settings.derive(MicArray.at(mics), sample_rate=16000, fps=30, sector_deg=180)
+    azimuths = Steering(settings, planes_of("gcc", tuple(range(8)), settings), 196).azimuths_deg
     assert (azimuths[0], azimuths[-1]) == (-90, 90)
 
 

@@ -3,18 +3,22 @@
 import numpy as np
 import pytest
 
+from asdl.features.mic_array import MicArray
 from asdl.features.registry import planes_of
-from asdl.features.settings import FOA, Settings
+from asdl.features.settings import Settings
 from asdl.features.symmetry import symmetries
+from asdl.features.transform import DCASE_FRAMING
 
 A = 0.05
 FLAT = [[A, 0, 0], [0, A, 0], [-A, 0, 0], [0, -A, 0]]
 X, Y, Z = np.eye(3)
 
 
-def found(mics, feature, subset=None):
-    settings = Settings.derive(sample_rate=24000, mics=mics, fps=10, field_of_view=360, task="seld")
-    planes = planes_of(feature, subset or tuple(range(len(settings.mics))), settings)
+def found(array, feature, subset=None):
+    settings = Settings.derive(
+        array, sample_rate=24000, fps=10, sector_deg=360, framing=DCASE_FRAMING
+    )
+    planes = planes_of(feature, subset or tuple(range(settings.array.channels)), settings)
     return symmetries(settings, planes)
 
 
@@ -33,16 +37,16 @@ def found(mics, feature, subset=None):
     ],
 )
 def test_labels_keep_what_the_array_cannot_hear(mics, subset, count, unheard, feature):
-    some = found(mics, feature, subset)
+    some = found(MicArray.at(mics), feature, subset)
     assert len(some) == count
     for symmetry in some:
         np.testing.assert_allclose(unheard @ symmetry.matrix.T, unheard)
 
 
 def test_one_microphone_has_no_symmetry():
-    assert len(found([[0, 0, 0]], "logmel")) == 1
+    assert len(found(MicArray.at([[0, 0, 0]]), "logmel")) == 1
 
 
 def test_ambisonic_powers_show_no_signs():
-    some = found(FOA, "logmel")
+    some = found(MicArray.first_order_ambisonics(), "logmel")
     assert len(some) == 2 and not np.array_equal(some[0].mixing, some[1].mixing)

@@ -10,7 +10,7 @@ import yaml
 from corpora import extract, refused, run
 
 from asdl.pipeline import open_store
-from asdl.pipeline.importers.tragictalkers import paper_subsets
+from asdl.pipeline.datasets.tragictalkers import paper_subsets
 from asdl.pipeline.simulation.studio import STUDIO
 
 RATE, SEQUENCE = 8000, "interactive4_t3"

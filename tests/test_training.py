@@ -7,15 +7,16 @@ import torch
 from corpora import edit, extract, make_corpus, refused, run, tree
 
 from asdl.features.registry import planes_of
-from asdl.models import fitting, memory
-from asdl.models.checkpoint import Checkpoint
-from asdl.models.inference import predict
+from asdl.models.inference.clipwise import predict
 from asdl.models.loader import Clips, load
 from asdl.models.network import Shape, ViewHead
-from asdl.models.paper import PAPER, PaperCrnn
-from asdl.models.training import Options, group_folds, settle
+from asdl.models.networks.paper import PAPER, PaperCrnn
+from asdl.models.networks.small import SmallCrnn
+from asdl.models.runs.checkpoint import Checkpoint
+from asdl.models.training import loop, memory
+from asdl.models.training.choices import group_folds, settle
 from asdl.pipeline import open_store
-from asdl.pipeline.manifest import Views
+from asdl.pipeline.corpus.labelling import Labelling, Views
 from asdl.pipeline.simulation.studio import STUDIO
 
 
@@ -23,7 +24,9 @@ def shape(channels, views):
     """What a network for the studio's gcc-ref is built for."""
     settings = STUDIO.settings(48000)
     return Shape(
-        settings, planes_of("gcc-ref", tuple(range(channels)), settings), Views(count=views)
+        settings,
+        planes_of("gcc-ref", tuple(range(channels)), settings),
+        Labelling("speaker", 55, Views(count=views)),
     )
 
 
@@ -188,13 +191,13 @@ def test_the_paper_trains_on_32_clips_and_visits_each_once_a_view(tmp_path, monk
         batches.append({clip.numpy().tobytes() for clip in batch[0]})
         return 0.0
 
-    monkeypatch.setattr(fitting, "accumulate", counting)
+    monkeypatch.setattr(loop, "accumulate", counting)
     words = ("train", "--store", tmp_path / "s.zarr", "--model", "paper", "--epochs", 1)
     run(*words, "--out", tmp_path / "run", "--device", "cpu")
     assert [len(batch) for batch in batches] == [32] * 6 and len(set.union(*batches)) == 64
     store, cpu = open_store(tmp_path / "s.zarr"), torch.device("cpu")
     for feature, rate in (("gcc-ref", 5e-4), ("salsa-lite", 7e-5), ("bf3", 1e-4)):
-        assert settle(Options(feature=feature, model="paper"), store, cpu).rate == rate
+        assert settle(store, cpu, feature=feature, model="paper").rate == rate
 
 
 def test_gradients_accumulate_where_memory_is_short(monkeypatch):
@@ -203,10 +206,26 @@ def test_gradients_accumulate_where_memory_is_short(monkeypatch):
     batch, gradients = (torch.randn(5, 2, 16, 64), torch.rand(5, 1, 1, 2)), []
     for at_once in (5, 2):
         network.zero_grad()
-        fitting.accumulate(network, batch, at_once, plain)
+        loop.accumulate(network, batch, at_once, plain)
         gradients.append(network.dense.weight.grad.clone())
     torch.testing.assert_close(*gradients)
     for gigabytes, fewest, most in ((2, 4, 10), (16, 32, 32)):
         monkeypatch.setattr(memory, "device_bytes", lambda _, size=gigabytes: size * 10**9)
         at_once = memory.clips_at_once(PAPER, shape(16, 11), 960, torch.device("cpu"))
         assert fewest <= at_once <= most
+
+
+def test_crops_train_on_short_stretches_and_predict_every_frame(cached, tmp_path, monkeypatch):
+    lengths, outputs = set(), SmallCrnn._outputs
+
+    def watched(network, features):
+        lengths.add(features.shape[2])
+        return outputs(network, features)
+
+    monkeypatch.setattr(SmallCrnn, "_outputs", watched)
+    words = ("train", "--store", cached, "--model", "small", "--epochs", 1, "--out", tmp_path)
+    assert "2 to 60 frames" in refused(*words, "--crop", 61)
+    run(*words, "--crop", 8)
+    run("predict", "--run", tmp_path, "--store", cached, "--out", tmp_path / "p.csv")
+    assert lengths == {16}  # small takes two steps a label frame
+    assert len((tmp_path / "p.csv").read_text().splitlines()) == 1 + 11 * 180

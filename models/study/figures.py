@@ -8,10 +8,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from asdl.models.scoring import precision_recall
 from asdl.models.study.plans import Grid
 from asdl.models.study.results import Cell, Results
-from asdl.models.study.tables import mics_text, snr_text
+from asdl.models.study.sheets import mics_text, snr_text
+from asdl.models.tasks.speaker.metrics import precision_recall
 
 # Okabe and Ito's colours, which stay distinct with colour blindness, and three more.
 _COLOURS = (

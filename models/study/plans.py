@@ -9,10 +9,11 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from asdl.features.errors import AsdlError
+from asdl.features.registry import PAPER_FEATURES
 from asdl.features.settings import Settings
-from asdl.pipeline.manifest import Name
-from asdl.pipeline.selection import CLEAN, parse_features, parse_mics, parse_snrs
-from asdl.pipeline.yamlfile import Number, OneOrMore, Section, read_yaml
+from asdl.pipeline.corpus.manifest import Name
+from asdl.pipeline.corpus.selection import CLEAN, parse_features, parse_mics, parse_snrs
+from asdl.pipeline.io.yamlfile import Number, OneOrMore, Section, read_yaml
 
 MAX_CONDITIONS = 5000
 Words = Annotated[list[str], OneOrMore, Field(min_length=1)]
@@ -28,7 +29,7 @@ class Experiment(Section):
     test_snr: Words | None = None
 
 
-class Plan(Experiment):
+class StudyPlan(Experiment):
     """One experiment; or several, for which its own values are the defaults."""
 
     experiments: list[Experiment] = Field(default_factory=list, max_length=100)
@@ -39,7 +40,7 @@ class Plan(Experiment):
     rates: Annotated[list[Annotated[Number, Field(gt=0, le=1)]], OneOrMore] | None = None
 
 
-def read_plan(name: str, channels: int, counts: str | None) -> Plan:
+def read_plan(name: str, channels: int, counts: str | None) -> StudyPlan:
     """A built-in plan or a file. `counts` replaces the microphone counts of figure2."""
     table3 = {
         "name": "Table 3",
@@ -61,10 +62,10 @@ def read_plan(name: str, channels: int, counts: str | None) -> Plan:
     if counts and figure2 not in built_in.get(name.lower(), ()):
         raise AsdlError(f"--mics {counts} is for the plans figure2 and paper. Leave it out.")
     if name.lower() in built_in:
-        return Plan.model_validate({"experiments": built_in[name.lower()]})
+        return StudyPlan.model_validate({"experiments": built_in[name.lower()]})
     if not Path(name).is_file():
         raise AsdlError(f"There is no plan {name!r}. Give {', '.join(built_in)} or a YAML file.")
-    return read_yaml(Path(name), Plan)
+    return read_yaml(Path(name), StudyPlan)
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ class Grid:
         return (Condition(f, m, self.snrs) for f, m in product(self.features, self.mics))
 
 
-def grids_of(plan: Plan, settings: Settings) -> list[Grid]:
+def grids_of(plan: StudyPlan, settings: Settings) -> list[Grid]:
     grids = []
     for number, own in enumerate(plan.experiments or [plan], 1):
         given: dict[str, Any] = vars(plan) | own.model_dump(exclude_unset=True)
@@ -98,8 +99,8 @@ def grids_of(plan: Plan, settings: Settings) -> list[Grid]:
         grids.append(
             Grid(
                 own.name or f"Experiment {number}",
-                parse_features(",".join(given["features"]), settings),
-                parse_mics(",".join(given["mics"] or [str(len(settings.mics))])),
+                parse_features(",".join(given["features"]), list(PAPER_FEATURES)),
+                parse_mics(",".join(given["mics"] or [str(settings.array.channels)])),
                 tuple(snrs),
                 parse_snrs(",".join(given["test_snr"] or snrs)),
             )

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from html import escape
 
-from asdl.models.evaluation import labelled
-from asdl.models.study import statistics, tables
+from asdl.models.study import sheets as tables
+from asdl.models.study import statistics
 from asdl.models.study.results import Results
-from asdl.pipeline.text import counted, duration_text
+from asdl.pipeline.messages import counted, duration_text
 
 _HEAD = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
@@ -45,8 +45,8 @@ the reference's pairs. Markers on precision-recall curves are at the best F1.</p
 def _data(results: Results) -> str:
     store, parts = results.store, []
     for split in ("train", "val", "test"):
-        if entries := [store.catalog.entries[name] for name in labelled(store, split)]:
-            seconds = sum(entry.samples for entry in entries) / store.settings.sample_rate
+        if entries := [store.catalog.entries[name] for name in store.labelled(split)]:
+            seconds = sum(entry.samples for entry in entries) / store.settings.transform.sample_rate
             groups = counted(len({entry.group for entry in entries}), "group")
             parts.append(f"{split} {duration_text(seconds)} in {groups}")
     epochs = {row.spec.epochs for cell in results.cells.values() for row in cell.rows if row.spec}

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from asdl.features.arrays import Doubles, Ints
-from asdl.models.runs import Spec
+from asdl.models.runs.run import Spec
 from asdl.models.study import statistics
 from asdl.models.study.plans import Condition, Grid
 from asdl.pipeline.store.reader import Store

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import stats
 
 from asdl.features.arrays import Doubles, Ints
-from asdl.models.scoring import f1_curve
+from asdl.models.tasks.speaker.metrics import f1_curve
 
 RESAMPLES = 2000
 

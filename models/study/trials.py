@@ -2,19 +2,21 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from asdl.features.errors import AsdlError
-from asdl.models import runs, training
-from asdl.models.evaluation import labelled, test_outcomes
-from asdl.models.runs import Run, Spec
-from asdl.models.tasks import task_in
-from asdl.pipeline import files
-from asdl.pipeline.progress import say
+from asdl.models.inference.evaluation import predict_tests
+from asdl.models.runs import run as runs
+from asdl.models.runs.run import Run, Spec
+from asdl.models.tasks.speaker.task import SpeakerTask
+from asdl.models.tasks.task import Tolerance
+from asdl.models.training.training import train_run
+from asdl.pipeline.io import files
+from asdl.pipeline.messages import log
 from asdl.pipeline.store import nodes
 from asdl.pipeline.store.reader import Store
 
@@ -26,19 +28,17 @@ class Trial:
     """Its folder is named after all that decides its weights, so changed data gets a new one."""
 
     store: Store
-    options: training.Options
     spec: Spec
     folder: Path
+    tolerance: Tolerance
 
-    @classmethod
-    def of(cls, store: Store, options: training.Options, out: Path) -> "Trial":
-        spec = training.settle(options, store, torch.device("cpu"))
-        folder = out / spec.default_folder()
-        return cls(store, replace(options, out=folder), spec, folder)
+    @property
+    def _task(self) -> SpeakerTask:
+        return SpeakerTask.of_store(self.store, "A study")
 
     @property
     def _tolerance_deg(self) -> float:
-        return task_in(self.store).tolerance_deg(self.options.tolerance)
+        return self._task.tolerance_deg(self.tolerance)
 
     def _scores(self) -> dict[str, Any] | None:
         """The run's own, if it has finished and was scored at this tolerance."""
@@ -50,7 +50,7 @@ class Trial:
         return None if stale else found
 
     def _result_path(self, snr: str) -> Path:
-        names = labelled(self.store, "test")
+        names = self.store.labelled("test")
         tests = runs.data_digest(self.store, names, self.spec.feature, self.spec.mics)
         return self.folder / f"test-{snr}-{nodes.digest([tests, self._tolerance_deg])[:6]}.json"
 
@@ -74,24 +74,27 @@ class Trial:
         (self.folder / _FAILURE).unlink(missing_ok=True)
         try:
             if not self._scores():
-                training.train(self.options)
-            run = Run.open(self.folder)
-            checkpoint = run.trained()
-            for snr in (snr for snr in test_snrs if not self._result_path(snr).exists()):
-                outcomes = test_outcomes(run, checkpoint, self.store, snr, device)
-                scores = checkpoint.task.score(outcomes, self.options.tolerance)
-                counts: dict[str, Any] = {}
-                for outcome in outcomes:
-                    found = outcome.counts(self._tolerance_deg)
-                    counts[outcome.group] = counts.get(outcome.group, 0) + found
-                scores["counts"] = {group: found.tolist() for group, found in counts.items()}
-                files.ensure(self._result_path(snr), json.dumps(scores).encode(), sync=True)
+                train_run(self.store, self.spec, self.folder, device, self.tolerance)
+            for snr in test_snrs:
+                if not self._result_path(snr).exists():
+                    self._test(snr, device)
         except Exception as error:  # a user's own network may raise anything
             reason = str(error) if isinstance(error, AsdlError) else repr(error)
-            say(f"Failed: {reason}")
+            log.info(f"Failed: {reason}")
             if not (self.folder / runs.SETTINGS).exists():
                 Run(self.folder, self.spec, self.store.root, []).claim(overwrite=False)
             files.ensure(self.folder / _FAILURE, reason.encode())
+
+    def _test(self, snr: str, device: torch.device) -> None:
+        run = Run.open(self.folder)
+        recordings = predict_tests(run, run.trained(), self.store, snr, device)
+        counts: dict[str, Any] = {}
+        for recording in recordings:
+            found = self._task.counts(recording, self.tolerance)
+            counts[recording.group] = counts.get(recording.group, 0) + found
+        scores = self._task.score(recordings, self.tolerance)
+        scores["counts"] = {group: found.tolist() for group, found in counts.items()}
+        files.ensure(self._result_path(snr), json.dumps(scores).encode(), sync=True)
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -1,1 +1,1 @@
-"""Labelled corpora from a simulated room. docs/simulation.md describes them."""
+"""Labelled corpora from a simulated room. docs/how-to/simulate.md describes them."""

@@ -8,16 +8,19 @@ from numpy.random import Generator
 
 from asdl.features import geometry
 from asdl.features.arrays import Doubles
-from asdl.pipeline.manifest import Rig
+from asdl.pipeline.corpus.manifest import Rig
+from asdl.pipeline.execution.threads import WorkContext
 from asdl.pipeline.simulation import output, voices
-from asdl.pipeline.simulation.room import PATH_STEP_S, Room
+from asdl.pipeline.simulation.room import PATH_STEP_S, Reverberation, Room
 from asdl.pipeline.simulation.scenario import Renderer, Scenario
 from asdl.pipeline.simulation.studio import STUDIO
-from asdl.pipeline.workers import Shift
 
 _FASTEST_DEG_PER_S = 8.0  # half a metre a second at 3.5 m
-_ANCHOR_SPACING_DEG = 12
-USUAL = Scenario(STUDIO)
+_ANCHOR_SPACING_DEG, _MOST_ANCHORS = 12, 12
+_SHORTEST_PHRASE_S = 0.4
+_PHRASE_STEPS = 600  # of a path: 3 s, which holds the longest phrase and its first reflections
+_CHANGE_OF_TALKER = 0.8  # the chance of it after each phrase
+DEFAULTS = Scenario(STUDIO)
 
 
 def _limit_deg(rig: Rig) -> float:
@@ -29,16 +32,21 @@ def _limit_deg(rig: Rig) -> float:
 
 
 def renderers(scenario: Scenario) -> dict[str, Renderer]:
-    rig, (near, far), rate = scenario.rig, scenario.distance, scenario.sample_rate
-    cast = voices.cast(scenario.speech, np.random.default_rng(scenario.seed))
-    room = Room.around(rig.settings(rate).positions, far, scenario.rt60, rate, rig.speed_of_sound)
-    limit = _limit_deg(rig)
-    count = min(12, int(np.ceil(2 * limit / _ANCHOR_SPACING_DEG)))
-    places = geometry.direction(limit * ((2 * np.arange(count) + 1) / count - 1)) * (near + far) / 2
-    lates = [room.late_responses(place + np.array([0, 0, 0.2])) for place in places]
+    rig, rate = scenario.rig, scenario.sample_rate
+    near_m, far_m = scenario.distance
+    by_split = voices.voices_by_split(scenario.speech, np.random.default_rng(scenario.seed))
+    mics = rig.settings(rate).array.positions
+    room = Room.around(mics, far_m, scenario.rt60, rate, rig.speed_of_sound)
+
+    limit_deg = _limit_deg(rig)
+    count = min(_MOST_ANCHORS, int(np.ceil(2 * limit_deg / _ANCHOR_SPACING_DEG)))
+    azimuths_deg = limit_deg * ((2 * np.arange(count) + 1) / count - 1)
+    anchors = geometry.direction(azimuths_deg) * (near_m + far_m) / 2
+    responses = [room.late_responses(anchor + np.array([0, 0, 0.2])) for anchor in anchors]
+    reverberation = Reverberation(anchors, responses)
     return {
-        name: _Conversation(scenario, name, cast[split], room, places, lates)
-        for split in cast
+        name: _Conversation(scenario, name, talkers, room, reverberation)
+        for split, talkers in by_split.items()
         for name in scenario.names(split)
     }
 
@@ -47,32 +55,37 @@ def renderers(scenario: Scenario) -> dict[str, Renderer]:
 class _Conversation:
     scenario: Scenario
     name: str
-    cast: list[voices.Voice]
+    talkers: list[voices.Voice]
     room: Room
-    places: Doubles
-    lates: list[Doubles]
+    reverberation: Reverberation
 
-    def __call__(self, audio_path: Path, shift: Shift) -> str:
+    def __call__(self, audio_path: Path, context: WorkContext) -> str:
         scenario, rate, fps = self.scenario, self.room.rate, float(self.scenario.rig.fps)
         rng = scenario.random(self.name)
         audio = np.zeros((len(self.room.mics), round(scenario.seconds * rate)), np.float32)
         azimuths = np.full(int(audio.shape[1] * fps / rate), np.nan)
-        pair = rng.choice(len(self.cast), 2, replace=len(self.cast) < 2)
-        walks, turn = [self._walk(rng) for _ in pair], 0
+        chosen = rng.choice(len(self.talkers), 2, replace=len(self.talkers) < 2)
+        pair = [self.talkers[n] for n in chosen]
+        walks = [self._walk(rng) for _ in pair]
+        speaking = 0  # which of the pair
         frame = round(rng.uniform(0.1, 0.5) * fps)
-        while (left_s := (len(azimuths) - frame - 1) / fps) > 0.4:
-            shift.check()
-            dry = self.cast[pair[turn]].phrase(min(left_s, rng.uniform(1, 2.2)), rate, rng)
+        while (left_s := (len(azimuths) - frame - 1) / fps) > _SHORTEST_PHRASE_S:
+            context.check()
+            dry = pair[speaking].phrase(min(left_s, rng.uniform(1, 2.2)), rate, rng)
             dry, active = voices.gated(dry, rate, fps)
-            path = walks[turn][round(frame / fps / PATH_STEP_S) :]
-            late = self.lates[(self.places @ path[0]).argmax()]
-            start = round(frame / fps * rate)
-            wet = self.room.render(dry * 10 ** rng.uniform(-0.2, 0.2), path[:600], late)
-            audio[:, start : start + wet.shape[1]] += wet[:, : audio.shape[1] - start]
-            x, y, _ = path[((np.arange(len(active)) + 0.5) / fps / PATH_STEP_S).astype(int)].T
-            azimuths[frame : frame + len(active)][active] = np.degrees(np.arctan2(y, x))[active]
-            frame += len(active) + int(np.ceil(rng.uniform(0.25, 0.8) * fps))
-            turn ^= rng.random() < 0.8
+            gain = 10 ** rng.uniform(-0.2, 0.2)
+            path = walks[speaking][round(frame / fps / PATH_STEP_S) :][:_PHRASE_STEPS]
+            wet = self.room.render(dry * gain, path, self.reverberation.nearest(path[0]))
+            output.mix_in(audio, wet, round(frame / fps * rate))
+
+            middles_s = (np.arange(len(active)) + 0.5) / fps
+            frame_azimuths, _ = geometry.angles_deg(path[(middles_s / PATH_STEP_S).astype(int)])
+            azimuths[frame : frame + len(active)][active] = frame_azimuths[active]
+
+            pause_s = rng.uniform(0.25, 0.8)
+            frame += len(active) + int(np.ceil(pause_s * fps))
+            if rng.random() < _CHANGE_OF_TALKER:
+                speaking = 1 - speaking
         output.write_audio(audio_path, audio, rate, rng)
         return _label_text(azimuths, scenario.rig)
 
@@ -81,17 +94,18 @@ class _Conversation:
         time = np.arange(0, self.scenario.seconds + 2, PATH_STEP_S)
 
         def wander() -> Doubles:
+            """A slow random curve between -1 and 1."""
             cycles = rng.uniform(0.02, 0.12, (2, 1)) * time + rng.random((2, 1))
             return np.asarray(np.sin(2 * np.pi * cycles).mean(axis=0))
 
-        limit, (near, far) = _limit_deg(self.scenario.rig), self.scenario.distance
-        azimuth = (
-            rng.uniform(-limit, limit) + np.cumsum(wander()) * _FASTEST_DEG_PER_S * PATH_STEP_S
-        )
-        if limit < 180:
+        limit = _limit_deg(self.scenario.rig)
+        start_deg = rng.uniform(-limit, limit)
+        azimuth = start_deg + np.cumsum(wander()) * _FASTEST_DEG_PER_S * PATH_STEP_S
+        if limit < 180:  # fold it back at each limit
             azimuth = np.abs((azimuth - limit) % (4 * limit) - 2 * limit) - limit
-        distance = near + (far - near) * (wander() + 1) / 2
-        height = np.array([0, 0, rng.uniform(0, 0.1) * min(near, 3)])
+        near_m, far_m = self.scenario.distance
+        distance = near_m + (far_m - near_m) * (wander() + 1) / 2
+        height = np.array([0, 0, rng.uniform(0, 0.1) * min(near_m, 3)])
         return np.asarray(geometry.direction(azimuth) * distance[:, None] + height)
 
 
@@ -100,10 +114,13 @@ def _label_text(azimuths: Doubles, rig: Rig) -> str:
         return "0," if np.isnan(value) else f"1,{value:.2f}"
 
     if rig.views.width is None:
-        rows = ["frame,active,azimuth", *(f"{n},{cells(a)}" for n, a in enumerate(azimuths))]
+        rows = ["frame,active,azimuth"]
+        for frame, azimuth in enumerate(azimuths):
+            rows.append(f"{frame},{cells(azimuth)}")
     else:
         offsets = rig.views.axes_deg
         x = geometry.image_position(azimuths[:, None], rig.field_of_view, offsets) * rig.views.width
         rows = ["frame,active,x,view"]
-        rows += (f"{n},{cells(value)},{view + 1}" for (n, view), value in np.ndenumerate(x))
+        for (frame, view), x_px in np.ndenumerate(x):
+            rows.append(f"{frame},{cells(x_px)},{view + 1}")
     return "\n".join([*rows, ""])

@@ -10,12 +10,17 @@ import numpy as np
 import soundfile
 from numpy.random import Generator
 
-from asdl.features.arrays import Floats
+from asdl.features.arrays import Doubles, Floats
 from asdl.features.errors import AsdlError
-from asdl.pipeline.files import real_contents
+from asdl.pipeline.io.files import real_contents
 
 MANIFEST = "data_manifest.yaml"
 _FLOOR_DB = -50  # the microphones' own noise, against the recording's mean power
+
+
+def mix_in(audio: Floats, sound: Doubles, start: int) -> None:
+    """Add a sound (channel, sample) from a sample on, as far as the recording lasts."""
+    audio[:, start : start + sound.shape[1]] += sound[:, : audio.shape[1] - start]
 
 
 def write_audio(path: Path, audio: Floats, rate: int, rng: Generator) -> None:
@@ -25,9 +30,8 @@ def write_audio(path: Path, audio: Floats, rate: int, rng: Generator) -> None:
     try:
         soundfile.write(path, audio.T, rate, "PCM_24", format=form)
     except soundfile.LibsndfileError as error:
-        raise AsdlError(
-            f"{path} could not be written: {error.error_string} Free some space."
-        ) from None
+        problem = f"{path} could not be written: {error.error_string}"
+        raise AsdlError(f"{problem} Free some space.") from None
 
 
 def is_made(out: Path, heading: str) -> bool:

@@ -18,10 +18,21 @@ _OVERSAMPLING = 4  # makes linear interpolation of a moving delay nearly flat up
 _ARRAY_HEIGHT_M = 1.4
 
 
-def _encoded(places: Doubles) -> Doubles:
+def _ambisonic_gains(places: Doubles) -> Doubles:
     """The gains of W, Y, Z and X for sources at places (n, xyz)."""
     x, y, z = places.T / np.linalg.norm(places, axis=1)
     return np.array([np.ones(len(x)), y, z, x])
+
+
+@dataclass(frozen=True)
+class Reverberation:
+    """A room's late responses (channel, sample) to a source at each of a few fixed places."""
+
+    anchors: Doubles  # (anchor, xyz), all of one length: only their directions count
+    responses: list[Doubles]
+
+    def nearest(self, source: Doubles) -> Doubles:
+        return self.responses[int((self.anchors @ source).argmax())]
 
 
 @dataclass(frozen=True)
@@ -46,9 +57,10 @@ class Room:
         origin = np.array([half + 0.6, half + 0.75, _ARRAY_HEIGHT_M - low])
         order = min(60, int(np.ceil(rt60_s * speed / size.min())) + 2)
         # Sabine's formula misses the decay of an image-source room, so measure and correct it.
-        nepers, probe = 0.161 * size.prod() / (2 * size @ np.roll(size, 1) * rt60_s), mics[:1]
+        surface_m2 = 2 * size @ np.roll(size, 1)
+        nepers = 0.161 * size.prod() / (surface_m2 * rt60_s)  # the loss at each reflection
         for _ in range(4):
-            trial = cls(size, origin, probe, 16000, speed, 1 - np.exp(-nepers), order)
+            trial = cls(size, origin, mics[:1], 16000, speed, 1 - np.exp(-nepers), order)
             response = trial.responses(np.array([0.8, 0.2, 0.05]) * half)[0]
             nepers *= pra.experimental.measure_rt60(response, 16000, decay_db=30) / rt60_s
         return cls(size, origin, mics, rate, speed, float(1 - np.exp(-nepers)), order)
@@ -62,7 +74,7 @@ class Room:
         room_m = np.where(places[:, 2] > 0, self.size_m[2] - self.origin_m[2], self.origin_m[2])
         return np.asarray(places / np.maximum(np.abs(places[:, 2]) / (room_m - 0.1), 1)[:, None])
 
-    def _mirrored(self, source: Doubles, lowest_order: int) -> Any:
+    def _image_source_room(self, source: Doubles, lowest_order: int) -> Any:
         walls = pra.Material(self.absorption)
         room = pra.ShoeBox(self.size_m, fs=self.rate, materials=walls, max_order=self.order)
         room.set_sound_speed(self.speed)
@@ -74,7 +86,7 @@ class Room:
 
     def responses(self, source: Doubles, lowest_order: int = 0) -> Doubles:
         """pyroomacoustics' impulse responses (mic, sample), without its filter's delay."""
-        room = self._mirrored(source, lowest_order)
+        room = self._image_source_room(source, lowest_order)
         room.compute_rir()
         length = max(len(rir[0]) for rir in room.rir)
         padded = np.array([np.pad(rir[0], (0, length - len(rir[0]))) for rir in room.rir])
@@ -83,15 +95,15 @@ class Room:
     def late_responses(self, source: Doubles) -> Doubles:
         if not self.ambisonic:
             return self.responses(source, lowest_order=2)
-        [found] = self._mirrored(source, 2).sources
+        [found] = self._image_source_room(source, 2).sources
         places = found.images.T - self.origin_m
         distance = np.linalg.norm(places, axis=1)
-        at = np.rint(distance * self.rate / self.speed).astype(int)
-        late = [np.bincount(at, gain * found.damping[0] / distance) for gain in _encoded(places)]
+        arrival_samples = np.rint(distance * self.rate / self.speed).astype(int)
+        gains = _ambisonic_gains(places) * found.damping[0] / distance
+        late = [np.bincount(arrival_samples, channel_gains) for channel_gains in gains]
         # Reflections of one sign pile up at 0 Hz.
-        return np.asarray(
-            signal.sosfilt(signal.butter(2, 60, "high", fs=self.rate, output="sos"), late)
-        )
+        high_pass = signal.butter(2, 60, "high", fs=self.rate, output="sos")
+        return np.asarray(signal.sosfilt(high_pass, late))
 
     def images(self, path: Doubles) -> list[tuple[Doubles, float]]:
         """The path and its mirror in each wall, with their gains."""
@@ -106,22 +118,21 @@ class Room:
     def render(self, dry: Doubles, path: Doubles, late: Doubles) -> Doubles:
         """What the microphones hear of a source on a path (step, xyz): (mic, sample)."""
         wet = signal.fftconvolve(dry[None].astype(np.float32), late.astype(np.float32), axes=1)
-        fine = np.pad(signal.resample_poly(dry, _OVERSAMPLING, 1), 1)
-        slope = np.diff(fine, append=0)
-        now = np.arange(
-            min(wet.shape[1], len(dry) + 3 * self.size_m.max() * self.rate // self.speed)
-        )
-        steps = np.arange(len(path)) * PATH_STEP_S * self.rate
+        oversampled = np.pad(signal.resample_poly(dry, _OVERSAMPLING, 1), 1)
+        slope = np.diff(oversampled, append=0)
+        longest_delay = 3 * self.size_m.max() * self.rate // self.speed
+        samples = np.arange(min(wet.shape[1], len(dry) + longest_delay))
+        path_samples = np.arange(len(path)) * PATH_STEP_S * self.rate
         for image, gain in self.images(path):
             for channel, mic in enumerate(self.mics):
-                distance = np.interp(now, steps, np.linalg.norm(image - mic, axis=1))
-                sent = (now - distance * (self.rate / self.speed)) * _OVERSAMPLING + 1
-                whole = sent.clip(0, len(fine) - 1, out=sent).astype(np.int64)
-                heard = (fine[whole] + slope[whole] * (sent - whole)) * gain / distance
+                distance = np.interp(samples, path_samples, np.linalg.norm(image - mic, axis=1))
+                emitted = (samples - distance * (self.rate / self.speed)) * _OVERSAMPLING + 1
+                emitted = emitted.clip(0, len(oversampled) - 1, out=emitted)
+                whole = emitted.astype(np.int64)
+                heard = (oversampled[whole] + slope[whole] * (emitted - whole)) * gain / distance
                 if self.ambisonic:
-                    wet[:, : len(now)] += [
-                        heard * np.interp(now, steps, g) for g in _encoded(image)
-                    ]
+                    for component, gains in zip(wet, _ambisonic_gains(image), strict=True):
+                        component[: len(samples)] += heard * np.interp(samples, path_samples, gains)
                 else:
-                    wet[channel, : len(now)] += heard
+                    wet[channel, : len(samples)] += heard
         return np.asarray(wet)

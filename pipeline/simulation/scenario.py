@@ -8,18 +8,19 @@ import numpy as np
 from numpy.random import Generator
 
 from asdl.features.errors import AsdlError
-from asdl.pipeline.manifest import Recording, Rig, write_manifest
-from asdl.pipeline.progress import say
+from asdl.pipeline.corpus.manifest import Recording, Rig, write_manifest
+from asdl.pipeline.execution.threads import WorkContext, Workers
+from asdl.pipeline.messages import counted, duration_text, log
 from asdl.pipeline.simulation import output
 from asdl.pipeline.store.nodes import digest
-from asdl.pipeline.text import counted, duration_text
-from asdl.pipeline.workers import Shift, Workers
 
-Renderer = Callable[[Path, Shift], str]  # writes a recording's audio, and returns its labels
+Renderer = Callable[[Path, WorkContext], str]  # writes a recording's audio, and returns its labels
 
 
 @dataclass(frozen=True)
 class Scenario:
+    """The manifest's heading holds a digest of its repr, by which a finished corpus is known."""
+
     rig: Rig
     speech: Path | None = None
     train: int = 14
@@ -32,6 +33,7 @@ class Scenario:
     seed: int = 0
 
     def names(self, split: str) -> list[str]:
+        """The ids of a split's recordings."""
         return [f"{split}{n + 1:02d}" for n in range(getattr(self, split))]
 
     def random(self, name: str) -> Generator:
@@ -39,26 +41,26 @@ class Scenario:
 
 
 @dataclass(frozen=True)
-class _Take:
+class _RecordingWork:
     render: Renderer
     recording: Recording
     folder: Path
     weight: int = 1
 
-    def __call__(self, shift: Shift) -> None:
-        labels = self.render(self.folder / self.recording.audio[0], shift)
+    def __call__(self, context: WorkContext) -> None:
+        labels = self.render(self.folder / self.recording.audio[0], context)
         (self.folder / str(self.recording.labels)).write_text(labels)
 
 
-def simulate(
+def write_corpus(
     scenario: Scenario,
     renderers: Callable[[Scenario], Mapping[str, Renderer]],
     out: Path,
-    workers: Workers,
 ) -> None:
     """Write audio, labels and a manifest. The same scenario gives the same corpus."""
-    settings, (near, far) = scenario.rig.settings(scenario.sample_rate), scenario.distance
-    extent = 0.0 if settings.ambisonic else float(np.hypot(*settings.positions[:, :2].T).max())
+    array = scenario.rig.settings(scenario.sample_rate).array
+    near, far = scenario.distance
+    extent = 0.0 if array.ambisonic else float(np.hypot(*array.positions[:, :2].T).max())
     if not extent + 0.1 <= near <= far:
         raise AsdlError(
             f"--distance is {near:g} {far:g}, and the array reaches out {extent:.2f} m. "
@@ -66,7 +68,7 @@ def simulate(
         )
     heading = f"# Simulated by `asdl simulate` (scenario {digest(repr(scenario))}).\n"
     if output.is_made(out, heading):
-        say(f"{out} already holds this simulation.")
+        log.info(f"{out} already holds this simulation.")
         return
     render = renderers(scenario)
     recordings = [
@@ -75,9 +77,11 @@ def simulate(
         for name in scenario.names(split)
     ]
     with output.building(out) as folder:
-        workers.run("Simulating", [_Take(render[r.id], r, folder) for r in recordings])
+        Workers().run("Simulating", [_RecordingWork(render[r.id], r, folder) for r in recordings])
         write_manifest(
             folder / output.MANIFEST, scenario.rig.without_picking(), recordings, heading
         )
     total = duration_text(len(recordings) * scenario.seconds)
-    say(f"Simulated {counted(len(recordings), 'recording')} ({total}): {out / output.MANIFEST}")
+    log.info(
+        f"Simulated {counted(len(recordings), 'recording')} ({total}): {out / output.MANIFEST}"
+    )

@@ -4,7 +4,7 @@ It keeps what the paper states: planar, a lower line and an upper group, and sub
 177 mm (2 to 5 microphones), 290 mm (6 to 10) and 450 mm (11 to 16), lower line first.
 """
 
-from asdl.pipeline.manifest import Rig
+from asdl.pipeline.corpus.manifest import Rig
 
 _LOWER_M = (-0.225, -0.145, -0.0885, -0.05, -0.02, 0.0, 0.02, 0.05, 0.0885, 0.145, 0.225)
 _UPPER_M = (-0.0885, -0.035, 0.0, 0.035, 0.0885)

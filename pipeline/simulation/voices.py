@@ -12,10 +12,12 @@ from scipy import ndimage, signal
 
 from asdl.features.arrays import Doubles
 from asdl.features.errors import AsdlError
-from asdl.pipeline.audio import inspect_audio
+from asdl.pipeline.io.audio import inspect_audio
 
 _SHORTEST_PAUSE_S = 0.2  # shorter gaps count as speech
 _ACTIVE_LEVEL = 0.12  # of the phrase's RMS
+# Each one's lowest and highest frequency in Hz, and its gain.
+_FORMANTS = ((300, 850, 1.0), (900, 2300, 0.5), (2400, 3200, 0.25), (3400, 4500, 0.12))
 
 
 class Voice(Protocol):
@@ -33,29 +35,32 @@ class SyntheticVoice:
         parts: list[Doubles] = []
         while sum(map(len, parts)) < seconds * rate:
             if rng.random() < 0.5:
-                hiss = rng.standard_normal(int(rate * rng.uniform(0.04, 0.1)))
-                hiss = resonate(hiss, rng.uniform(2500, 7000), 3000, rate)
-                parts.append(_shaped(hiss) * rng.uniform(0.2, 0.6))
-            count = int(rate * rng.uniform(0.1, 0.28))
-            pitch = self.pitch_hz * np.linspace(
-                rng.uniform(0.85, 1.2), rng.uniform(0.85, 1.2), count
-            )
-            source = np.diff(np.floor(np.cumsum(pitch) / rate), prepend=0)
-            source += 0.005 * rng.standard_normal(count)
-            formants = ((300, 850, 1.0), (900, 2300, 0.5), (2400, 3200, 0.25), (3400, 4500, 0.12))
-            vowel = sum(
-                a * resonate(source, rng.uniform(lo, hi), 150, rate) for lo, hi, a in formants
-            )
-            parts.append(_shaped(np.asarray(vowel)) * rng.uniform(0.5, 1.3))
+                parts.append(_fricative(rate, rng))
+            parts.append(self._vowel(rate, rng))
             parts.append(np.zeros(int(rate * rng.uniform(0, 0.05))))
         return np.concatenate(parts)[: int(seconds * rate)]
+
+    def _vowel(self, rate: int, rng: Generator) -> Doubles:
+        count = int(rate * rng.uniform(0.1, 0.28))
+        glide = np.linspace(rng.uniform(0.85, 1.2), rng.uniform(0.85, 1.2), count)
+        cycles = np.cumsum(self.pitch_hz * glide) / rate
+        pulses = np.diff(np.floor(cycles), prepend=0) + 0.005 * rng.standard_normal(count)
+        vowel = np.zeros(count)
+        for low_hz, high_hz, gain in _FORMANTS:
+            vowel += gain * resonate(pulses, rng.uniform(low_hz, high_hz), 150, rate)
+        return _shaped(vowel) * rng.uniform(0.5, 1.3)
+
+
+def _fricative(rate: int, rng: Generator) -> Doubles:
+    noise = rng.standard_normal(int(rate * rng.uniform(0.04, 0.1)))
+    hiss = resonate(noise, rng.uniform(2500, 7000), 3000, rate)
+    return _shaped(hiss) * rng.uniform(0.2, 0.6)
 
 
 def resonate(source: Doubles, centre_hz: float, width_hz: float, rate: int) -> Doubles:
     centre_hz, width_hz = min(centre_hz, 0.45 * rate), min(width_hz, 0.2 * rate)
-    return np.asarray(
-        signal.lfilter(*signal.iirpeak(centre_hz, centre_hz / width_hz, rate), source)
-    )
+    numerator, denominator = signal.iirpeak(centre_hz, centre_hz / width_hz, rate)
+    return np.asarray(signal.lfilter(numerator, denominator, source))
 
 
 def _shaped(sound: Doubles) -> Doubles:
@@ -76,11 +81,12 @@ class RecordedVoice:
         return np.asarray(speech[: int(seconds * rate)])
 
 
-def cast(speech: Path | None, rng: Generator) -> dict[str, list[Voice]]:
-    """The voices of each split. Test voices are heard nowhere else."""
-    voices: list[Voice] = (
-        _recorded(speech) if speech else [SyntheticVoice(hz) for hz in np.linspace(90, 240, 12)]
-    )
+def voices_by_split(speech: Path | None, rng: Generator) -> dict[str, list[Voice]]:
+    """Test voices are heard nowhere else."""
+    if speech:
+        voices = _recorded(speech)
+    else:
+        voices = [SyntheticVoice(pitch_hz) for pitch_hz in np.linspace(90, 240, 12)]
     voices = [voices[n] for n in rng.permutation(len(voices))]
     held = max(2, len(voices) // 5) if len(voices) > 3 else 1
     return {"test": voices[:held], "train": voices[held:], "val": voices[held:]}
@@ -108,4 +114,5 @@ def gated(dry: Doubles, rate: int, fps: float) -> tuple[Doubles, NDArray[np.bool
     loud = np.bincount(frame, dry**2) / np.bincount(frame) > _ACTIVE_LEVEL**2
     gap = max(1, round(_SHORTEST_PAUSE_S * fps))
     active = ndimage.binary_closing(np.pad(loud, gap), np.ones(gap))[gap:-gap]
-    return dry * ndimage.uniform_filter1d(active[frame] * 1.0, rate // 200, mode="constant"), active
+    gate = ndimage.uniform_filter1d(active[frame].astype(float), rate // 200, mode="constant")
+    return dry * gate, active

@@ -1,1 +1,1 @@
-"""The Zarr store. docs/store.md describes the format."""
+"""The Zarr store. docs/reference/store.md describes the format."""

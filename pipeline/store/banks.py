@@ -14,11 +14,11 @@ from pathlib import Path
 
 import numpy as np
 
-from asdl.features.arrays import Doubles
+from asdl.features.arrays import Doubles, Floats, Ints
 from asdl.features.errors import DamagedError
 from asdl.features.planes import Plane
 from asdl.features.registry import present_plane
-from asdl.pipeline.selection import CLEAN
+from asdl.pipeline.corpus.selection import CLEAN
 from asdl.pipeline.store import nodes, shards
 from asdl.pipeline.store.records import Planes, Recipe, Request, Source, recording_folder
 
@@ -136,7 +136,7 @@ class Bank:
             {"plane": count, "time": self.frames, "bin": width},
             (count, shards.BLOCK_FRAMES, width),
             {"planes": self.planes.names, "snr": self.snr},
-            self.form.codecs(),
+            self.form.zarr_codecs(),
         )
         shape = {"block": len(self.blocks), "plane": count, "power": 2, "bin": width}
         chunk = (1, count, 2, width)
@@ -179,6 +179,29 @@ class Bank:
     def open_shard(self, block: int) -> AbstractContextManager[shards.ShardReader]:
         frames = len(shards.block_frames(self.frames, block))
         return shards.open_shard(self.shard_path(block), self.form, frames, self.seal(block))
+
+    def read(
+        self, rows: Ints, frames: range, pool: int, mean: Floats, gain: Floats, out: Floats
+    ) -> None:
+        """Decode some frames of some planes into the start of out (row, time, bin)."""
+        chunks, at = self.form.chunks(len(rows)), frames.start
+        while at < frames.stop:
+            block = at // shards.BLOCK_FRAMES
+            with self.open_shard(block) as shard:
+                while at < min(frames.stop, (block + 1) * shards.BLOCK_FRAMES):
+                    step, skip = divmod(at % shards.BLOCK_FRAMES, shards.CHUNK_FRAMES)
+                    end = min(frames.stop, at - skip + shards.CHUNK_FRAMES)
+                    shard.read(step, rows, chunks)
+                    part = out[:, (at - frames.start) // pool : (end - frames.start) // pool]
+                    self.form.codec.decode(chunks, skip, pool, mean, gain, part)
+                    at = end
+
+    def check_complete(self) -> None:
+        """Raise DamagedError unless its metadata is right and every block is in place."""
+        for path, content in self.files().items():
+            nodes.check_file(path, content)
+        if missing := self.missing_blocks():
+            raise nodes.damaged(self.shard_path(missing[0]), "is unfinished, missing or damaged")
 
     def read_sums(self, block: int) -> Doubles:
         """Sums of values and of squares over a block's frames: (plane, 2, bin)."""

@@ -3,15 +3,17 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from asdl.features import beams
+from asdl.features.sets import beams
 from asdl.pipeline.store import nodes
 from asdl.pipeline.store.records import Planes, Recipe
 
 
 def constant_files(root: Path, recipe: Recipe, banks: Iterable[Planes]) -> nodes.Files:
     settings, files = recipe.settings, {}
-    if settings.is_placed:
-        files = nodes.small_array(root / "mics", settings.positions, ("mic", "axis"), {"unit": "m"})
+    if settings.array.is_placed:
+        files = nodes.small_array(
+            root / "mics", settings.array.positions, ("mic", "axis"), {"unit": "m"}
+        )
     for name in ("recordings", "requests", "beams"):
         files |= nodes.group(root / name)
     for subset, looks in {look for planes in banks for look in beams.looks(planes)}:

@@ -10,10 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from asdl.features import beams
 from asdl.features.arrays import Floats, Ints
 from asdl.features.errors import AsdlError
-from asdl.features.kernels.halves import unpack
 from asdl.features.planes import Plane, Subset
 from asdl.features.registry import (
     custom_kinds,
@@ -23,15 +21,23 @@ from asdl.features.registry import (
     planes_of,
     present_kind,
 )
-from asdl.features.settings import SPEAKER
-from asdl.pipeline.labels.talker import with_offsets
-from asdl.pipeline.manifest import Views
-from asdl.pipeline.selection import CLEAN, extract_command, find_subset, ordered_snrs, snr_name
+from asdl.features.sets import beams
+from asdl.pipeline.corpus.labelling import Views
+from asdl.pipeline.corpus.labels.talker import with_offsets
+from asdl.pipeline.corpus.selection import (
+    CLEAN,
+    extract_command,
+    find_subset,
+    ordered_snrs,
+    snr_name,
+)
 from asdl.pipeline.store import nodes, records, shards
 from asdl.pipeline.store.banks import Bank, declared_banks
+from asdl.pipeline.store.changes import noticing_changes
 from asdl.pipeline.store.constants import constant_files
 from asdl.pipeline.store.records import Catalog, Entry, Recipe, Request, Source
 from asdl.pipeline.store.scaling import Scaler, fit_scaler
+from asdl.pipeline.tasks import CORPUS_TASKS
 
 
 @dataclass(frozen=True)
@@ -44,9 +50,23 @@ class Stack:
     width: int
 
     def read(self, first: int, out: Floats, scaler: Scaler | None = None, pool: int = 1) -> None:
-        """Fill out (channel, time, bin) from frame `first`. Past the end, it is filled with 0.
+        """Read a stretch of frames into an array. Past the recording's end it is filled with 0.
 
-        Each frame of `out` is the mean of `pool` stored ones.
+        Parameters
+        ----------
+        first : int
+            The first STFT frame, from 0.
+        out : numpy.ndarray of float32, shape (channels, time, bins)
+        scaler : Scaler, optional
+            Normalises the values.
+        pool : int
+            Each frame of `out` is the mean of this many stored ones.
+
+        Examples
+        --------
+        >>> stack = open_store("feats.zarr").stack("r0", feature="gcc-ref")
+        >>> clip = np.empty((stack.channels, 32, stack.width), np.float32)
+        >>> stack.read(160, clip)
         """
         if out.shape[::2] != (self.channels, self.width) or not out[0].flags.c_contiguous:
             raise ValueError(f"out must be contiguous and ({self.channels}, time, {self.width})")
@@ -58,55 +78,132 @@ class Stack:
         stop = min(first + out.shape[1] * pool, self.frames)
         out[:, max(stop - first, 0) // pool :] = 0
         for bank, rows, channels in self.runs:
-            chunks, size = bank.form.chunks(len(rows)), bank.form.value_bytes
             mean, gain = scaler.mean[channels], scaler.gain[channels]
-            at = first
-            while at < stop:
-                block = at // shards.BLOCK_FRAMES
-                with bank.open_shard(block) as shard:
-                    while at < min(stop, (block + 1) * shards.BLOCK_FRAMES):
-                        step, skip = divmod(at % shards.BLOCK_FRAMES, shards.CHUNK_FRAMES)
-                        end = min(stop, at - skip + shards.CHUNK_FRAMES)
-                        shard.read(step, rows, chunks)
-                        part = out[channels, (at - first) // pool : (end - first) // pool]
-                        unpack(chunks, skip, size, pool, mean, gain, part)
-                        at = end
+            with noticing_changes(bank.root, bank.recipe, bank.source):
+                bank.read(rows, range(first, stop), pool, mean, gain, out[channels])
 
 
 class Store:
-    """An open store. It holds no file handles, so it can be pickled and forked."""
+    """An open store, from `open_store` or `extract`.
 
-    def __init__(self, root: Path) -> None:
+    It holds no file handles, so it can be pickled and forked.
+
+    Attributes
+    ----------
+    root : pathlib.Path
+    settings : Settings
+        The array and the transform that the features were made with.
+    labelling : Labelling
+        The task, and the cameras or classes that the labels refer to.
+
+    Examples
+    --------
+    >>> store = open_store("feats.zarr")
+    >>> store.settings.transform.sample_rate, store.settings.array.channels
+    (16000, 4)
+    """
+
+    def __init__(self, root: Path, requests: Iterable[Request] | None = None) -> None:
         self.root = root
         self.recipe = records.read_recipe(root)
         self.catalog = Catalog.read(root)
         if self.catalog.recipe != self.recipe:
             raise nodes.damaged(root / "catalog", "was made with other settings")
-        self.settings = self.recipe.settings
-        self.requests = [
-            Request.read(f, self.recipe) for f in records.subfolders(root / "requests")
-        ]
+        self.settings, self.labelling = self.recipe.settings, self.catalog.labelling
+        if requests is None:
+            folders = records.subfolders(root / "requests")
+            requests = [Request.read(folder, self.recipe) for folder in folders]
+        self.requests = list(requests)
         declared = declared_banks(self.requests)
         self._declared = {name: declared.get(name, {}) for name in self.catalog.entries}
         self._digests: dict[str, str] = {}
         for path, content in constant_files(root, self.recipe, []).items():
             nodes.check_file(path, content)
 
+    def __fspath__(self) -> str:
+        """A store serves wherever the path of one is asked for."""
+        return str(self.root)
+
     @property
     def recordings(self) -> list[Entry]:
+        """Each recording's `id`, `split`, `group` and length in `samples`."""
         return list(self.catalog.entries.values())
+
+    def labelled(self, *splits: str) -> list[str]:
+        """List the recordings that have labels.
+
+        Parameters
+        ----------
+        *splits : {"train", "val", "test"}
+
+        Returns
+        -------
+        list of str
+            Their ids, in the manifest's order.
+
+        Examples
+        --------
+        >>> open_store("feats.zarr").labelled("train")[0]
+        'r0'
+        """
+        return [entry.id for entry in self.recordings if entry.split in splits and entry.labels]
 
     @property
     def snrs(self) -> list[str]:
+        """The SNRs that the store holds: "clean", then falling levels in dB."""
         return ordered_snrs(snr for by_snr in self._declared.values() for snr in by_snr)
 
     def subset(self, mics: int | str | None) -> Subset:
-        """Channels, from 0, of a subset given by count or name. None is the whole array."""
-        count = len(self.settings.mics)
-        return find_subset(count if mics is None else mics, self.catalog.subsets, self.settings)
+        """Find the channels of a microphone subset.
+
+        Parameters
+        ----------
+        mics : int, str or None
+            The name of one of the manifest's subsets, or a count. None is the whole array.
+
+        Returns
+        -------
+        tuple of int
+            Channels, counted from 0. The first is the reference.
+
+        Examples
+        --------
+        >>> open_store("feats.zarr").subset(2)
+        (0, 1)
+        """
+        count = self.settings.array.channels
+        name = str(count if mics is None else mics)
+        try:
+            return find_subset(name, self.catalog.subsets, self.settings)
+        except AsdlError as error:
+            if name.isdecimal() and not 1 <= int(name) <= count:
+                raise
+            options = shlex.join(["--mics", name, "--store", str(self.root)])
+            raise AsdlError(
+                f"{error} If you added {name!r} to the manifest after extraction, extract again "
+                f"with {options}"
+            ) from None
 
     def planes(self, feature: str, mics: int | str | None = None) -> list[Plane]:
-        """The channels of a feature set, in order."""
+        """Say what each channel of a feature set is.
+
+        Parameters
+        ----------
+        feature : str
+            A feature set, such as "gcc-ref".
+        mics : int or str, optional
+            A microphone subset. By default the whole array.
+
+        Returns
+        -------
+        list of Plane
+            In the order of the first axis of `read`.
+
+        Examples
+        --------
+        >>> [plane.name for plane in open_store("feats.zarr").planes("gcc-ref", 3)]
+        ['logmel:1', 'gcc:1,2', 'gcc:1,3']
+        """
         return planes_of(feature, self.subset(mics), self.settings)
 
     def custom_kinds(self, planes: Iterable[Plane]) -> list[str]:
@@ -115,23 +212,53 @@ class Store:
         stored = {present_kind(name): name for name in held}
         return sorted(stored.get(name, name) for name in custom_kinds(planes))
 
-    def require_speaker(self, purpose: str) -> None:
-        if self.settings.task != SPEAKER:
-            raise AsdlError(f"{purpose} is for one talker, and {self.root} has task seld.")
-
     def _common(self, snr: str) -> set[Plane]:
         cells = {tuple(by_snr.get(snr, ())) for by_snr in self._declared.values()}
         return set.intersection(*({p for bank in cell for p in bank.rows} for cell in cells))
 
     def holds(self, planes: Iterable[Plane], snr: str) -> bool:
-        """Whether every recording has been asked to hold these planes."""
+        """Say whether some planes were extracted for every recording.
+
+        Parameters
+        ----------
+        planes : iterable of Plane
+        snr : str
+            One of `snrs`.
+
+        Returns
+        -------
+        bool
+            True even if the extraction was stopped early, which `verify` would show.
+
+        Examples
+        --------
+        >>> store = open_store("feats.zarr")
+        >>> store.holds(store.planes("gcc-ref"), "clean")
+        True
+        """
         return self._common(snr).issuperset(planes)
 
     def holdings(self, snr: str) -> dict[str, list[str]]:
-        """For each feature, the subsets that every recording has been asked to hold at an SNR."""
+        """List the features and subsets that were extracted for every recording.
+
+        Parameters
+        ----------
+        snr : str
+            One of `snrs`.
+
+        Returns
+        -------
+        dict of str to list of str
+            For each feature set, the names of its microphone subsets.
+
+        Examples
+        --------
+        >>> open_store("feats.zarr").holdings("clean")["gcc-ref"]
+        ['2', '3', '4']
+        """
         common = self._common(snr)
-        count = len(self.settings.mics)
-        counts = map(str, range(1 if self.settings.is_placed else count, count + 1))
+        count = self.settings.array.channels
+        counts = map(str, range(1 if self.settings.array.is_placed else count, count + 1))
         named, held = {name: find_feature(name) for name in feature_names()}, defaultdict(list)
         looks = dict(beams.looks(sorted(plane for plane in common if plane.kind == "beam")))
         for name in dict.fromkeys([*counts, *self.catalog.subsets]):
@@ -152,7 +279,31 @@ class Store:
         mics: int | str | None = None,
         snr: str | float = CLEAN,
     ) -> Floats:
-        """A whole recording's features: float32 (channels, time, bins), not normalised."""
+        """Read a whole recording's features.
+
+        Parameters
+        ----------
+        recording : str
+            Its id in the manifest.
+        feature : str
+            A feature set, such as "gcc-ref".
+        mics : int or str, optional
+            A microphone subset, by count or name. By default the whole array.
+        snr : str or float
+            "clean", or a level in dB.
+
+        Returns
+        -------
+        numpy.ndarray of float32, shape (channels, time, bins)
+            Not normalised. Time has `settings.frames_per_label` frames to a label frame.
+
+        Examples
+        --------
+        >>> x = open_store("feats.zarr").read("r0", feature="gcc-ref", mics=2)
+        >>> channels, time, bins = x.shape
+        >>> channels, bins
+        (2, 64)
+        """
         stack = self.stack(recording, feature=feature, mics=mics, snr=snr)
         out = np.empty((stack.channels, stack.frames, stack.width), np.float32)
         stack.read(0, out)
@@ -166,13 +317,29 @@ class Store:
         mics: int | str | None = None,
         snr: str | float = CLEAN,
     ) -> Stack:
-        """Locate features, to read stretches of them later."""
-        snr, name = snr_name(snr), str(len(self.settings.mics) if mics is None else mics)
+        """Locate a recording's features, to read stretches of them later.
+
+        Parameters
+        ----------
+        recording, feature, mics, snr
+            As for `read`.
+
+        Returns
+        -------
+        Stack
+            With the sizes `channels`, `frames` and `width`, and a method `read`.
+
+        Examples
+        --------
+        >>> open_store("feats.zarr").stack("r0", feature="magphase").channels
+        8
+        """
+        snr, name = snr_name(snr), str(self.settings.array.channels if mics is None else mics)
         planes = self.planes(feature, name)
         return self.locate(recording, planes, snr, remedy=extract_command(feature, name, snr))
 
     def locate(self, recording: str, planes: Sequence[Plane], snr: str, *, remedy: str) -> Stack:
-        """`remedy` is the command that would add these planes."""
+        """As `stack`, for any planes. `remedy` is the command that would add them."""
         lists = self._declared[self.entry(recording).id].get(snr, [])
         for plane in planes:
             if not any(plane in listed.rows for listed in lists):
@@ -189,44 +356,111 @@ class Store:
             runs.append((bank, rows, slice(done, done + len(rows))))
             done += len(rows)
         for bank in {bank for bank, _, _ in runs}:
-            for path, content in bank.files().items():
-                nodes.check_file(path, content)
-            for block in bank.missing_blocks():
-                raise nodes.damaged(bank.shard_path(block), "is unfinished, missing or damaged")
+            with noticing_changes(self.root, self.recipe, bank.source):
+                bank.check_complete()
         return Stack(runs, len(planes), banks[0].frames, self.settings.width)
 
     def banks(self, recording: str, snr: str) -> list[Bank]:
-        source = Source.read(self.root, recording)
-        if source.samples != self.entry(recording).samples:
-            raise nodes.damaged(records.recording_folder(self.root, recording), "is out of date")
+        """The groups of planes in which a recording is stored at an SNR."""
+        source = self._source(recording)
         lists = self._declared[recording].get(snr, [])
         return [Bank(self.root, self.recipe, source, snr, planes) for planes in lists]
 
+    def _source(self, recording: str) -> Source:
+        entry = self.entry(recording)
+        with noticing_changes(self.root, self.recipe, entry):
+            source = Source.read(self.root, recording)
+            if source.samples != entry.samples:
+                folder = records.recording_folder(self.root, recording)
+                raise nodes.damaged(folder, "is out of date")
+        return source
+
     def audio_digest(self, recording: str) -> str:
+        """Identifies the samples that a recording's features were made from."""
         if recording not in self._digests:
-            self._digests[recording] = Source.read(self.root, self.entry(recording).id).digest
+            self._digests[recording] = self._source(recording).digest
         return self._digests[recording]
 
     def labels(self, recording: str) -> Floats | None:
-        """The array that `labels.talker` or `labels.events` describes; None if there are none."""
-        return stored_labels(self.root, self.recipe, self.entry(recording))
+        """Read a recording's labels.
+
+        Parameters
+        ----------
+        recording : str
+            Its id in the manifest.
+
+        Returns
+        -------
+        numpy.ndarray of float32, shape (label frames, rows, fields), or None
+            For a talker, the fields are active (0 or 1), azimuth in degrees and x in pixels, with
+            NaN where unknown. Labels in pixels have a row for each view, and others one row. For
+            seld, each row is a track, and the fields are the unit vector x, y, z, the class, and
+            the event's place among its frame's rows in the file. None if it has no labels.
+
+        Examples
+        --------
+        >>> active, azimuth_deg, x_px = open_store("feats.zarr").labels("r0")[:, 0].T
+        >>> float(active.max())
+        1.0
+        """
+        entry = self.entry(recording)
+        with noticing_changes(self.root, self.recipe, entry):
+            return stored_labels(self.root, self.recipe, entry)
 
     def views(self, recordings: Iterable[str]) -> Views:
-        """The cameras. Offsets that the manifest left out come from these recordings' labels."""
+        """Describe the cameras.
+
+        Parameters
+        ----------
+        recordings : iterable of str
+            Offsets that the manifest left out are estimated from these recordings' labels.
+
+        Returns
+        -------
+        Views
+            Their `count`, `width` in pixels, and `offsets` in degrees.
+
+        Examples
+        --------
+        >>> open_store("feats.zarr").views(["r0"]).count
+        1
+        """
         labels = (found for found in map(self.labels, recordings) if found is not None)
-        return with_offsets(self.catalog.views, labels, self.settings.field_of_view_deg)
+        return with_offsets(self.catalog.views, labels, self.labelling.field_of_view_deg)
 
     def scaler(self, stacks: Iterable[Stack], planes: Sequence[Plane]) -> Scaler:
-        """Normalisation by the statistics of these stacks alone."""
+        """Make a normalisation from the statistics of some recordings, without reading them.
+
+        Parameters
+        ----------
+        stacks : iterable of Stack
+            Of one feature set and subset; usually those of the training recordings.
+        planes : sequence of Plane
+            That feature set's `planes`.
+
+        Returns
+        -------
+        Scaler
+            With `mean` and `gain` of shape (channels, bins). Call it on what `read` returns.
+
+        Examples
+        --------
+        >>> store = open_store("feats.zarr")
+        >>> scaler = store.scaler([store.stack("r0", feature="gcc-ref")], store.planes("gcc-ref"))
+        >>> scaler.mean.shape
+        (4, 64)
+        """
         sums, frames = np.zeros((len(planes), 2, self.settings.width)), 0
         for stack in stacks:
             frames += stack.frames
             for bank, rows, channels in stack.runs:
-                for block in bank.blocks:
-                    sums[channels] += bank.read_sums(block)[rows]
+                with noticing_changes(self.root, self.recipe, bank.source):
+                    for block in bank.blocks:
+                        sums[channels] += bank.read_sums(block)[rows]
         return fit_scaler(sums / frames, [find_kind(plane.kind).scaling for plane in planes])
 
     def entry(self, recording: str) -> Entry:
+        """The one of `recordings` that has this id."""
         if recording not in self.catalog.entries:
             some = ", ".join(map(repr, list(self.catalog.entries)[:5]))
             raise AsdlError(f"{self.root} has no recording {recording!r}. Its ids begin {some}.")
@@ -241,9 +475,8 @@ def stored_labels(root: Path, recipe: Recipe, entry: Entry) -> Floats | None:
     if nodes.digest(content) != entry.labels:
         raise nodes.damaged(path, "is out of date")
     frames = recipe.settings.label_frames(entry.samples)
-    labels = np.frombuffer(content, np.float32).reshape(
-        frames, -1, len(records.label_form(recipe)[1])
-    )
+    fields = CORPUS_TASKS[recipe.task].fields
+    labels = np.frombuffer(content, np.float32).reshape(frames, -1, len(fields))
     for part, expected in records.label_files(root, recipe, entry.id, labels).items():
         nodes.check_file(part, expected)
     return labels.copy()
@@ -258,5 +491,21 @@ def existing_root(path: str | os.PathLike[str]) -> Path:
 
 
 def open_store(path: str | os.PathLike[str]) -> Store:
-    """Open a store for reading."""
+    """Open a feature store for reading.
+
+    Parameters
+    ----------
+    path : str or pathlib.Path
+        The folder that `extract` or `stage` wrote.
+
+    Returns
+    -------
+    Store
+
+    Examples
+    --------
+    >>> store = open_store("feats.zarr")
+    >>> store.recordings[0].id, store.recordings[0].split
+    ('r0', 'train')
+    """
     return Store(existing_root(path))

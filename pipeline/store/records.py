@@ -1,7 +1,7 @@
 """What a store says about itself: its recipe, its recordings and the planes asked of it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,10 +10,11 @@ from typing import Any, Self
 from asdl.features.arrays import Floats
 from asdl.features.errors import AsdlError, DamagedError
 from asdl.features.planes import Plane, Subset
-from asdl.features.settings import SELD, Settings
-from asdl.pipeline.labels import events, talker
-from asdl.pipeline.manifest import Events, Views
+from asdl.features.settings import Settings
+from asdl.pipeline.corpus.labelling import Events, Labelling, Views
 from asdl.pipeline.store import nodes
+from asdl.pipeline.store.plain_settings import plain_settings, settings_from_plain
+from asdl.pipeline.tasks import CORPUS_TASKS
 
 FORMAT = 2
 Planes = tuple[Plane, ...]
@@ -24,6 +25,8 @@ class Recipe:
     """All that the planes depend on, apart from the audio. A store has exactly one."""
 
     settings: Settings
+    task: str
+    field_of_view_deg: float
     dtype: str = "float16"
     seed: int = 0
     noise: str = "independent"
@@ -31,14 +34,14 @@ class Recipe:
 
     def to_plain(self) -> dict[str, Any]:
         own = {"dtype": self.dtype, "seed": self.seed, "noise": self.noise}
-        return self.settings.to_plain() | own
+        return plain_settings(self.settings, self.task, self.field_of_view_deg) | own
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
         """From the root's record or the catalog's, which in format 1 states no format."""
         rest = dict(record["recipe"])
         own = {name: rest.pop(name) for name in ("dtype", "seed", "noise")}
-        return cls(Settings.from_plain(rest), **own, format=record.get("format", 1))
+        return cls(*settings_from_plain(rest), **own, format=record.get("format", 1))
 
     @cached_property
     def digest(self) -> str:
@@ -51,13 +54,14 @@ class Recipe:
 
 def differences(old: dict[str, Any], new: dict[str, Any]) -> str:
     """In words, how two plain records differ."""
-    return "; ".join(
-        f"{name} differ"
-        if len(str(old.get(name))) > 40
-        else f"{name} was {old.get(name)}, now {new.get(name)}"
-        for name in new | old
-        if old.get(name) != new.get(name)
-    )
+    changes = []
+    for name in new | old:
+        before, after = old.get(name), new.get(name)
+        if before == after:
+            continue
+        is_long = len(str(before)) > 40
+        changes.append(f"{name} differ" if is_long else f"{name} was {before}, now {after}")
+    return "; ".join(changes)
 
 
 def is_store(root: Path) -> bool:
@@ -115,6 +119,10 @@ class Catalog:
     band_measured: bool
     events: Events
 
+    @property
+    def labelling(self) -> Labelling:
+        return Labelling(self.recipe.task, self.recipe.field_of_view_deg, self.views, self.events)
+
     def files(self, root: Path) -> nodes.Files:
         record: dict[str, Any] = {
             "recipe": self.recipe.to_plain(),
@@ -125,8 +133,7 @@ class Catalog:
         }
         if self.recipe.format > 1:
             record["format"] = self.recipe.format
-        if self.recipe.settings.task == SELD:
-            record["events"] = self.events.model_dump()
+        record |= CORPUS_TASKS[self.recipe.task].stored_events(self.events)
         return nodes.group(root / "catalog", record)
 
     @classmethod
@@ -165,14 +172,9 @@ class Source:
         return source
 
 
-def label_form(recipe: Recipe) -> tuple[str, Sequence[str]]:
-    """What a row of a frame's labels is, and its fields."""
-    return ("track", events.FIELDS) if recipe.settings.task == SELD else ("view", talker.FIELDS)
-
-
 def label_files(root: Path, recipe: Recipe, name: str, labels: Floats) -> nodes.Files:
-    folder, (row, fields) = recording_folder(root, name) / "labels", label_form(recipe)
-    return nodes.small_array(folder, labels, ("frame", row, "field"), {"fields": fields})
+    folder, task = recording_folder(root, name) / "labels", CORPUS_TASKS[recipe.task]
+    return nodes.small_array(folder, labels, ("frame", task.row, "field"), {"fields": task.fields})
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 
 from asdl.features.arrays import Bytes, Ints
 from asdl.pipeline.store import nodes
+from asdl.pipeline.store.codec import PlaneCodec, find_codec
 
 CHUNK_FRAMES = 160
 STEPS = 24  # chunks along time in a shard
@@ -66,12 +67,12 @@ class ShardForm:
     seal_bytes: int = SEAL_BYTES
 
     @cached_property
-    def value_bytes(self) -> int:
-        return np.dtype(self.dtype).itemsize
+    def codec(self) -> PlaneCodec:
+        return find_codec(self.dtype)
 
     @property
     def chunk_bytes(self) -> int:
-        return CHUNK_FRAMES * self.width * self.value_bytes + 4
+        return CHUNK_FRAMES * self.width * self.codec.value_bytes + 4
 
     @property
     def index_bytes(self) -> int:
@@ -81,7 +82,7 @@ class ShardForm:
         chunks = -(-frames // CHUNK_FRAMES) * self.planes
         return chunks * self.chunk_bytes + self.seal_bytes + self.index_bytes
 
-    def codecs(self) -> list[Any]:
+    def zarr_codecs(self) -> list[Any]:
         return sharding_codecs([1, CHUNK_FRAMES, self.width])
 
     def chunks(self, count: int) -> Bytes:

@@ -1,6 +1,5 @@
 """Copy only some planes of a store into a new one, such as on a node's own disk."""
 
-from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,13 +7,18 @@ from pathlib import Path
 import numpy as np
 
 from asdl.features.errors import AsdlError
-from asdl.pipeline import files
+from asdl.pipeline.corpus.selection import CLEAN, Choices
+from asdl.pipeline.execution.threads import WorkContext, Workers
+from asdl.pipeline.io import files
+from asdl.pipeline.messages import log, size_text
 from asdl.pipeline.store import records, shards, writer
 from asdl.pipeline.store.banks import Bank, PlaneList
+from asdl.pipeline.store.changes import noticing_changes
 from asdl.pipeline.store.constants import constant_files
-from asdl.pipeline.store.reader import Stack, Store
-from asdl.pipeline.store.records import Demand, Planes, Request
-from asdl.pipeline.workers import Shift, Workers
+from asdl.pipeline.store.reader import Stack, Store, open_store
+from asdl.pipeline.store.records import Demand, Request
+from asdl.pipeline.store.wanted import Wanted
+from asdl.pipeline.tasks import CORPUS_TASKS
 
 
 @dataclass(frozen=True)
@@ -27,16 +31,20 @@ class _Copy:
     def weight(self) -> int:
         return self.bank.block_bytes(self.block)[0]
 
-    def __call__(self, shift: Shift) -> None:
+    def __call__(self, context: WorkContext) -> None:
+        original = self.stack.runs[0][0]
+        with noticing_changes(original.root, original.recipe, original.source):
+            self._copy(context)
+
+    def _copy(self, context: WorkContext) -> None:
         form, block = self.bank.form, self.block
         chunks = form.chunks(form.planes)
         self.bank.discard_if_damaged(block)
         with files.replacing(self.bank.shard_path(block), sync=False) as out, ExitStack() as stack:
             opened = {b: stack.enter_context(b.open_shard(block)) for b, _, _ in self.stack.runs}
-            for step, _ in enumerate(
-                shards.block_frames(self.bank.frames, block)[:: shards.CHUNK_FRAMES]
-            ):
-                shift.check()
+            frames = shards.block_frames(self.bank.frames, block)
+            for step, _ in enumerate(frames[:: shards.CHUNK_FRAMES]):
+                context.check()
                 for bank, rows, channels in self.stack.runs:
                     opened[bank].read(step, rows, chunks[channels])
                 out.write(chunks.data)
@@ -46,10 +54,47 @@ class _Copy:
 
 
 def stage(
-    store: Store, out: Path, planes: Planes, snrs: Sequence[str], command: str, workers: Workers
-) -> int:
-    """Returns the bytes copied. A run can move between the store and its copy."""
-    out, recipe, listed = out.absolute(), store.recipe, PlaneList(planes)
+    store: str | Path = "feats.zarr",
+    *,
+    out: str | Path,
+    features: Choices = "gcc-ref",
+    mics: Choices | None = None,
+    snr: Choices = CLEAN,
+) -> Store:
+    """Copy part of a store into a new one. A run can move between the store and its copy.
+
+    Parameters
+    ----------
+    store : str or pathlib.Path
+        The store to copy from.
+    out : str or pathlib.Path
+        The new store. A copy that was stopped early is continued.
+    features, mics, snr : str, number or list
+        What to copy, as for `extract`. By default `mics` is the whole array.
+
+    Returns
+    -------
+    Store
+        The copy.
+
+    Examples
+    --------
+    >>> copy = stage("feats.zarr", out="pair.zarr", features="gcc-ref", mics=2)
+    >>> copy.holdings("clean")["gcc-ref"]
+    ['2']
+    """
+    original, root = open_store(store), Path(out).absolute()
+    task = CORPUS_TASKS[original.labelling.task]
+    wanted = Wanted.parse(features, mics, snr, original.subset, original.settings, task)
+    copied = _copy_planes(original, root, wanted)
+    log.info(f"Copied {size_text(copied)} to {out}.")
+    return Store(root, writer.inspect_store(root).requests)
+
+
+def _copy_planes(store: Store, out: Path, wanted: Wanted) -> int:
+    """Returns the bytes copied."""
+    planes, snrs, command = wanted.planes, wanted.snrs, wanted.command
+    recipe, listed = store.recipe, PlaneList(planes)
     found = writer.inspect_store(out)
     if found.recipe not in (None, recipe) or found.catalog not in (None, store.catalog):
         raise AsdlError(f"{out} holds a different store. Give --out a new folder.")
@@ -58,9 +103,8 @@ def stage(
         for name in store.catalog.entries
         for snr in snrs
     }
-    request = Request(
-        command, writer.versions(), [Demand(planes, (*snrs,), (*store.catalog.entries,))]
-    )
+    demand = Demand(planes, tuple(snrs), tuple(store.catalog.entries))
+    request = Request(command, writer.versions(), [demand])
     writer.claim(out, store.catalog)
     for part in (recipe.files(out), store.catalog.files(out), request.files(out, recipe)):
         writer.write(part)
@@ -70,7 +114,8 @@ def stage(
         bank = Bank(out, recipe, stack.runs[0][0].source, snr, listed)
         labels = store.labels(name)
         writer.write(bank.source.files(out) | bank.files())
-        writer.write({} if labels is None else records.label_files(out, recipe, name, labels))
+        if labels is not None:
+            writer.write(records.label_files(out, recipe, name, labels))
         copies += [_Copy(stack, bank, block) for block in bank.missing_blocks()]
-    workers.run("Copying", copies)
+    Workers().run("Copying", copies)
     return sum(copy.weight for copy in copies)

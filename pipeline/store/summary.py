@@ -1,11 +1,10 @@
 """What a store holds, from its metadata and file sizes."""
 
-from itertools import groupby
 from typing import Any
 
 from asdl.features.errors import DamagedError
+from asdl.pipeline.messages import counted, duration_text, size_text
 from asdl.pipeline.store.reader import Store
-from asdl.pipeline.text import counted, duration_text, size_text
 
 
 def summarise(store: Store) -> dict[str, Any]:
@@ -15,7 +14,7 @@ def summarise(store: Store) -> dict[str, Any]:
         split = splits.setdefault(entry.split, {"recordings": 0, "labelled": 0, "seconds": 0})
         split["recordings"] += 1
         split["labelled"] += entry.labels is not None
-        split["seconds"] += entry.samples / store.settings.sample_rate
+        split["seconds"] += entry.samples / store.settings.transform.sample_rate
         try:
             if any(b.missing_blocks() for snr in store.snrs for b in store.banks(entry.id, snr)):
                 unfinished.append(entry.id)
@@ -29,7 +28,7 @@ def summarise(store: Store) -> dict[str, Any]:
         "files": len(sizes),
         "recipe": store.recipe.to_plain(),
         "views": store.catalog.views.model_dump(),
-        "task": store.settings.task,
+        "task": store.labelling.task,
         "splits": splits,
         "holds": {snr: store.holdings(snr) for snr in store.snrs},
         "unfinished": unfinished,
@@ -39,16 +38,16 @@ def summarise(store: Store) -> dict[str, Any]:
 
 def _ranges(names: list[str]) -> str:
     """As --mics takes them."""
-    parts = []
-    for _, group in groupby(
-        enumerate(names), lambda n: int(n[1]) - n[0] if n[1].isdecimal() else n
-    ):
-        first, *rest = (name for _, name in group)
-        parts.append(f"{first}..{rest[-1]}" if rest else first)
-    return ",".join(parts)
+    runs: list[list[str]] = []
+    for name in names:
+        if runs and name.isdecimal() and runs[-1][-1] == str(int(name) - 1):
+            runs[-1].append(name)
+        else:
+            runs.append([name])
+    return ",".join(f"{run[0]}..{run[-1]}" if len(run) > 1 else run[0] for run in runs)
 
 
-def describe(summary: dict[str, Any]) -> str:
+def summary_text(summary: dict[str, Any]) -> str:
     recipe, unfinished = summary["recipe"], summary["unfinished"]
     lines = [
         f"{summary['path']}: format {summary['format']}, task {summary['task']}, "
@@ -71,10 +70,11 @@ def describe(summary: dict[str, Any]) -> str:
     for request in summary["requests"]:
         versions = ", ".join(f"{name} {number}" for name, number in request["versions"].items())
         lines.append(f"Made by: {request['command']}  ({versions})")
-    lines.append(
-        f"Unfinished: {counted(len(unfinished), 'recording')}, such as {unfinished[0]!r}. "
-        "`asdl verify` names the pieces."
-        if unfinished
-        else "Every block is in place. `asdl verify` checks their contents."
-    )
+    if unfinished:
+        lines.append(
+            f"Unfinished: {counted(len(unfinished), 'recording')}, such as {unfinished[0]!r}. "
+            "`asdl verify` names the pieces."
+        )
+    else:
+        lines.append("Every block is in place. `asdl verify` checks their contents.")
     return "\n".join(lines)

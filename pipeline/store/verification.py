@@ -9,8 +9,8 @@ import numpy as np
 
 from asdl.features.arrays import Doubles
 from asdl.features.errors import DamagedError
-from asdl.features.kernels.halves import pack, unpack
 from asdl.features.kernels.simd import aligned_zeros
+from asdl.pipeline.execution.threads import WorkContext, Workers
 from asdl.pipeline.store import nodes, records, shards
 from asdl.pipeline.store.banks import FOLDER_NAME, Bank, banks_of, declared_banks
 from asdl.pipeline.store.constants import constant_files
@@ -18,15 +18,16 @@ from asdl.pipeline.store.reader import existing_root, stored_labels
 from asdl.pipeline.store.records import Catalog, Recipe, Request, Source
 from asdl.pipeline.store.scaling import Scaler
 from asdl.pipeline.store.writer import inspect_store
-from asdl.pipeline.workers import Shift, Workers
 
 _ROUNDING, _UNDERFLOW = 6e-4, 1e-7  # a little over float16's relative and absolute errors
 
 
 @dataclass
-class Findings:
+class Verification:
+    """What `verify` found. The store is intact if there are no `problems`."""
+
     problems: list[str] = field(default_factory=list)
-    commands: list[str] = field(default_factory=list)  # those that would mend them
+    commands: list[str] = field(default_factory=list)  # those that would repair them
     blocks: int = 0
 
     @contextmanager
@@ -51,14 +52,14 @@ class _BlockCheck:
     def weight(self) -> int:
         return self.bank.block_bytes(self.block)[0]
 
-    def __call__(self, shift: Shift) -> list[str]:
-        bank, block, found = self.bank, self.block, Findings()
+    def __call__(self, context: WorkContext) -> list[str]:
+        bank, block, found = self.bank, self.block, Verification()
         sums = None
         with found.noting():
             sums = bank.read_sums(block)
         with found.noting():
             # Without seals, only the sums can tell that a shard is not the one that was written.
-            recomputed = self._read_shard(shift, summing=not bank.is_sealed)
+            recomputed = self._read_shard(context, summing=not bank.is_sealed)
             if not bank.is_sealed and sums is not None and self._differ(sums, recomputed):
                 problem = f"does not match {bank.sums_path(block)}: one belongs to another block"
                 raise nodes.damaged(bank.shard_path(block), problem)
@@ -69,7 +70,7 @@ class _BlockCheck:
                 bank.mark_path(block).touch()
         return found.problems
 
-    def _read_shard(self, shift: Shift, *, summing: bool) -> Doubles:
+    def _read_shard(self, context: WorkContext, *, summing: bool) -> Doubles:
         """Check every chunk. Returns the sums of the values and their squares, if asked to."""
         form, frames = self.bank.form, shards.block_frames(self.bank.frames, self.block)
         rows, chunks = np.arange(form.planes), form.chunks(form.planes)
@@ -77,14 +78,14 @@ class _BlockCheck:
         sums, plain = np.zeros((form.planes, 2, form.width)), Scaler.identity(1, form.width)
         with self.bank.open_shard(self.block) as shard:
             for step, _ in enumerate(frames[:: shards.CHUNK_FRAMES]):
-                shift.check()
+                context.check()
                 shard.read(step, rows, chunks)
                 if not summing:
                     continue
                 for row in rows:
                     chunk = chunks[row : row + 1]
-                    unpack(chunk, 0, form.value_bytes, 1, plain.mean, plain.gain, values)
-                    pack(values, chunk, 0, form.value_bytes, sums[row : row + 1])
+                    form.codec.decode(chunk, 0, 1, plain.mean, plain.gain, values)
+                    form.codec.encode(values, chunk, 0, sums[row : row + 1])
         return sums
 
     def _differ(self, stored: Doubles, recomputed: Doubles) -> bool:
@@ -97,8 +98,27 @@ class _BlockCheck:
         return bool((np.abs(stored[finite] - recomputed[finite]) > allowed[finite]).any())
 
 
-def verify(path: Path, workers: Workers) -> Findings:
-    root, found = existing_root(path), Findings()
+def verify(store: str | Path = "feats.zarr") -> Verification:
+    """Read a whole store, and name whatever is missing or damaged.
+
+    Damaged blocks are marked, so that the next extraction computes them again.
+
+    Parameters
+    ----------
+    store : str or pathlib.Path
+
+    Returns
+    -------
+    Verification
+        `problems` has a sentence for each faulty piece, `commands` the extractions that would
+        repair them, and `blocks` the count of blocks that were read.
+
+    Examples
+    --------
+    >>> verify("feats.zarr").problems
+    []
+    """
+    root, found = existing_root(store), Verification()
     contents = inspect_store(root)
     readers: list[Callable[[Path], object]] = [records.read_recipe, Catalog.read]
     for read in readers:
@@ -113,7 +133,7 @@ def verify(path: Path, workers: Workers) -> Findings:
         found.problems.append(f"{root / 'catalog'} was made with other settings")
     recipe, requests = contents.recipe, contents.requests
     checks = _check_metadata(root, recipe, contents.catalog, requests, found) if recipe else []
-    results = dict(zip(checks, workers.run("Verifying", checks), strict=True))
+    results = dict(zip(checks, Workers().run("Verifying", checks), strict=True))
     faulty = {check.bank.planes.planes for check, problems in results.items() if problems}
     concerned = [r for r in requests if found.problems or faulty & {d.planes for d in r.demands}]
     found.problems += [problem for problems in results.values() for problem in problems]
@@ -137,12 +157,13 @@ def _check_metadata(
     recipe: Recipe,
     catalog: Catalog | None,
     requests: tuple[Request, ...],
-    found: Findings,
+    found: Verification,
 ) -> list[_BlockCheck]:
     found.check(constant_files(root, recipe, {d.planes for r in requests for d in r.demands}))
     declared = declared_banks(requests)
     checks = []
-    for name in catalog.entries if catalog else declared:
+    names = list(catalog.entries if catalog else declared)
+    for name in names:
         if catalog:
             with found.noting():
                 stored_labels(root, recipe, catalog.entries[name])

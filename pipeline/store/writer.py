@@ -1,4 +1,4 @@
-"""What extraction finds in a store, and the metadata that it writes or mends there.
+"""What extraction finds in a store, and the metadata that it writes or repairs there.
 
 Nothing here takes a lock. Each file is replaced whole, and its content follows from the command
 and the corpus, so commands that race write the same bytes. Commands that would give a new
@@ -15,13 +15,14 @@ from pathlib import Path
 
 from asdl.features.errors import AsdlError, DamagedError
 from asdl.features.planes import Plane
-from asdl.pipeline import files
+from asdl.pipeline.io import files
 from asdl.pipeline.store import nodes, records
 from asdl.pipeline.store.banks import FOLDER_NAME, Bank, Declared, PlaneList, banks_of
 from asdl.pipeline.store.records import Catalog, Recipe, Request, Source
 
 # A store's own top level. Whatever else a user keeps there is left alone.
-_PARTS = ("recordings", "requests", "beams", "mics", "catalog")
+# The catalog is deleted first, which tells a running reader that the rest is going on purpose.
+_PARTS = ("catalog", "recordings", "requests", "beams", "mics")
 
 
 @dataclass(frozen=True)

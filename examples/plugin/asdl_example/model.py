@@ -23,8 +23,8 @@ class Dense(Network):
     def loss(self, features: Tensor, targets: Tensor) -> Tensor:
         place, confidence = self._outputs(features)
         position, active = targets.unbind(-1)  # each is NaN where it is not known
-        doubt = (confidence - active.nan_to_num()) * ~active.isnan()
-        return miss(place, position).abs().mean() + doubt.square().mean()
+        activity_error = (confidence - active.nan_to_num()) * ~active.isnan()
+        return miss(place, position).abs().mean() + activity_error.square().mean()
 
 
 DENSE = Model(build=Dense, epochs=20, rate=3e-3, time_pool=16)

@@ -1,0 +1,84 @@
+"""A microphone array: where its channels listen from."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from asdl.features import geometry
+from asdl.features.arrays import Doubles
+from asdl.features.errors import AsdlError, check_range
+
+SPEED_OF_SOUND = 343.0
+
+
+@dataclass(frozen=True)
+class MicArray:
+    """Make one with `at`, `unplaced` or `first_order_ambisonics`."""
+
+    mics: tuple[tuple[float, ...], ...]  # [x, y, z] in metres; empty where that is not known
+    speed_of_sound: float = SPEED_OF_SOUND
+    ambisonic: bool = False
+    # The widest span of an array without coordinates. It only sets the width, so no store keeps it.
+    aperture_m: float = field(default=0.0, compare=False)
+
+    def __post_init__(self) -> None:
+        check_range("speed_of_sound", self.speed_of_sound, 100, 10_000)
+
+    @classmethod
+    def at(cls, positions: ArrayLike, speed_of_sound: float = SPEED_OF_SOUND) -> Self:
+        rows = (geometry.checked_positions(positions) + 0.0).tolist()  # adding 0 turns -0 into 0
+        return cls(tuple(map(tuple, rows)), float(speed_of_sound))
+
+    @classmethod
+    def unplaced(
+        cls, channels: int, aperture_m: float, speed_of_sound: float = SPEED_OF_SOUND
+    ) -> Self:
+        """Microphones without coordinates, taken to face forward like the paper's."""
+        return cls(((),) * channels, float(speed_of_sound), aperture_m=aperture_m)
+
+    @classmethod
+    def first_order_ambisonics(cls, speed_of_sound: float = SPEED_OF_SOUND) -> Self:
+        """In ACN order with SN3D gains: W, Y, Z, X."""
+        return cls(((),) * 4, float(speed_of_sound), ambisonic=True)
+
+    @property
+    def channels(self) -> int:
+        return len(self.mics)
+
+    @property
+    def is_placed(self) -> bool:
+        return bool(self.mics[0])
+
+    def require_positions(self, purpose: str) -> None:
+        if not self.is_placed:
+            raise AsdlError(
+                f"{purpose} needs the microphones' coordinates, and the manifest has none. Give "
+                "them as array: mics, or leave that out."
+            )
+
+    @property
+    def positions(self) -> Doubles:
+        """(microphone, xyz) in metres."""
+        self.require_positions("This")
+        return np.array(self.mics)
+
+    def max_delay_s(self, sector_deg: float) -> float:
+        """The largest delay between two microphones, for any azimuth in a sector centred on x."""
+        if self.is_placed:
+            path_m = geometry.max_path_difference_m(self.positions, sector_deg)
+        else:
+            path_m = self.aperture_m * math.sin(math.radians(min(sector_deg, 180) / 2))
+        return path_m / self.speed_of_sound
+
+    def delays_s(self, azimuths_deg: ArrayLike) -> Doubles:
+        """The largest delay between two microphones, for each azimuth that is not NaN."""
+        azimuths = np.asarray(azimuths_deg, np.float64)
+        azimuths = azimuths[~np.isnan(azimuths)]
+        if self.is_placed:
+            paths_m = geometry.path_differences_m(self.positions, azimuths)
+        else:
+            paths_m = self.aperture_m * np.abs(np.sin(np.radians(azimuths)))
+        return paths_m / self.speed_of_sound

@@ -1,0 +1,1 @@
+"""The feature sets, a file each. `features/registry.py` names them."""

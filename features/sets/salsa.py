@@ -1,0 +1,47 @@
+"""SALSA-IPD and SALSA-Lite, on the linear bins.
+
+IPD is arg(conj(X_ref) X_m) / (-2π), in cycles. NIPD divides that by f / c, which makes it a path
+difference in metres. Both are positive when m hears the source later, and 0 in bin 0.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from asdl.features.arrays import Floats, Ints
+from asdl.features.kernels.fft import BIN
+from asdl.features.kernels.jit import kernel
+from asdl.features.kernels.maths import angle
+from asdl.features.kernels.simd import LANES, aligned_zeros, conj, item, load_complex, store
+from asdl.features.kernels.tiles import write_tile
+from asdl.features.planes import OUT, Fill, Plane, Subset, mic_table
+from asdl.features.settings import Settings
+from asdl.features.stft import SPECTRA, Spectra
+
+
+def salsa(kind: str, subset: Subset) -> list[Plane]:
+    reference, *others = subset
+    return [Plane("power", (reference,)), *(Plane(kind, (reference, mic)) for mic in others)]
+
+
+def prepare(planes: Sequence[Plane], settings: Settings) -> Fill:
+    pairs, bins = mic_table(planes), settings.linear_bins
+    scales = np.zeros(len(bins), np.float32)
+    wavelengths_m = settings.array.speed_of_sound / settings.transform.frequencies_hz[bins[1:]]
+    scales[1:] = (wavelengths_m if planes[0].kind == "nipd" else 1) / (-2 * np.pi)
+    values = aligned_zeros(settings.width, LANES)
+    return lambda spectra, out: _phase_differences(spectra, pairs, bins, scales, values, out)
+
+
+@kernel(f"{SPECTRA}, i8[:, ::1], i8[::1], f4[::1], f4[:, ::1], {OUT}")
+def _phase_differences(
+    spectra: Spectra, pairs: Ints, bins: Ints, scales: Floats, values: Floats, out: Floats
+) -> None:
+    for tile in range(len(spectra)):
+        for p in range(len(pairs)):
+            reference, other = spectra[tile, pairs[p, 0]], spectra[tile, pairs[p, 1]]
+            for b in range(1, len(bins)):
+                at = item(bins, b) * BIN
+                cross = conj(load_complex(reference, at)) * load_complex(other, at)
+                store(values, b * LANES, angle(cross) * item(scales, b))
+            write_tile(values, out[p], tile)

@@ -1,0 +1,69 @@
+"""The DCASE 2022 baseline: SELDnet with three ACCDOA tracks a class, and its ADPIT loss."""
+
+from itertools import product
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from asdl.models.network import Model, Network, Shape, convolution, convolve
+
+_TRACKS, _ACTIVE_ABOVE = 3, 0.5
+_MERGED_WITHIN = float(torch.tensor(15.0).deg2rad().cos())
+# Every way to share the tracks among a class's 1, 2 or 3 events so that each has one.
+_SHARES = [s for s in product(range(_TRACKS), repeat=_TRACKS) if len(set(s)) == max(s) + 1]
+
+
+class MultiAccdoa(Network):
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.classes, self.blocks = shape.labelling.events.classes, nn.Sequential()
+        first_pool = (shape.settings.frames_per_label, 4)
+        for inputs, pool in ((shape.channels, first_pool), (64, (1, 4)), (64, (1, 2))):
+            self.blocks.extend([*convolution(inputs, 64), nn.MaxPool2d(pool)])
+        bins = shape.width // 32
+        self.recurrent = nn.GRU(64 * bins, 128, num_layers=2, batch_first=True, bidirectional=True)
+        self.head = nn.Sequential(nn.Linear(256, 128), nn.Linear(128, self.classes * _TRACKS * 3))
+
+    def _vectors(self, features: Tensor) -> Tensor:
+        """(clip, frame, class, track, xyz)"""
+        maps = convolve(self.blocks, features)
+        sequence, _ = self.recurrent(maps.permute(0, 2, 3, 1).flatten(2))
+        vectors: Tensor = self.head(sequence).tanh().unflatten(-1, (self.classes, _TRACKS, 3))
+        return vectors
+
+    def forward(self, features: Tensor) -> Tensor:
+        return merged(self._vectors(features))
+
+    def loss(self, features: Tensor, targets: Tensor) -> Tensor:
+        return adpit(self._vectors(features), targets)
+
+
+def merged(vectors: Tensor) -> Tensor:
+    """Events, with a class's tracks that lie within 15° averaged into the first of them."""
+    classes, units = vectors.shape[2], functional.normalize(vectors, dim=-1)
+    active = vectors.norm(dim=-1) > _ACTIVE_ABOVE
+    near = ((units @ units.mT > _MERGED_WITHIN) & active[..., None] & active[..., None, :]).float()
+    joined = (near @ near).clamp(max=1)
+    kept = active & (joined.tril(-1).sum(dim=-1) == 0)
+    kinds = torch.arange(classes, device=vectors.device)[:, None].where(kept, classes)
+    places = functional.normalize(joined @ vectors, dim=-1) * kept[..., None]
+    return torch.cat([places, kinds[..., None]], dim=-1).flatten(2, 3)
+
+
+def adpit(vectors: Tensor, targets: Tensor) -> Tensor:
+    """The mean squared error, for each class and frame under its best sharing of the tracks."""
+    device, shares = vectors.device, torch.tensor(_SHARES, device=vectors.device)
+    own = targets[..., None, :, 3] == torch.arange(vectors.shape[2], device=device)[:, None]
+    slots = own[..., None, :] & (
+        own.cumsum(-1)[..., None, :] == torch.arange(1, 4, device=device)[:, None]
+    )
+    events = slots.float() @ targets[..., None, :, :3].nan_to_num()
+    apart = (vectors[..., None, :] - events[..., None, :, :]).square().mean(dim=-1)
+    errors = apart[..., torch.arange(_TRACKS, device=device), shares].mean(dim=-1)
+    fitting = shares.amax(dim=1) + 1 == own.sum(dim=-1, keepdim=True).clamp(1, _TRACKS)
+    known = ~targets[:, :, :1, 3].isnan()
+    return (errors.where(fitting, torch.inf).amin(dim=-1) * known).mean()
+
+
+MULTI_ACCDOA = Model(build=MultiAccdoa, task="seld", epochs=40, rate=3e-3, augment=True)

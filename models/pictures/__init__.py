@@ -1,1 +1,0 @@
-"""What `asdl show` and a run's folder draw."""

@@ -1,0 +1,1 @@
+"""Pictures that are the same for every task."""

@@ -1,0 +1,21 @@
+"""The loss of a run, by epoch."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+
+def loss_curve(history: Sequence[dict[str, Any]], title: str) -> Figure:
+    figure = Figure((6, 3.6), layout="constrained")
+    axes = figure.subplots()
+    for name, label in (("loss", "training"), ("val_loss", "validation")):
+        if name in history[0]:
+            axes.semilogy(*np.array([(r["epoch"], r[name]) for r in history]).T, ".-", label=label)
+    axes.set(xlabel="Epoch", ylabel="Loss")
+    axes.set_title(title, fontsize=10, parse_math=False)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.legend()
+    return figure

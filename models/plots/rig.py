@@ -1,0 +1,79 @@
+"""Pictures of an array: its microphones, its subsets and its beams."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from asdl.features import geometry
+from asdl.features.planes import Subset
+from asdl.features.sets import beams
+from asdl.features.settings import Settings
+
+_MOST_SUBSETS, _MOST_BEAMS = 40, 16
+
+
+def array(settings: Settings, subsets: Mapping[str, Subset]) -> Figure:
+    settings.array.require_positions("A picture of the array")
+    x, y, z = settings.array.positions.T * 1000
+    views = [(x, "From above", "x, forward (mm)")]
+    if np.ptp(z):
+        views.append((z, "From behind", "z, up (mm)"))
+    shown = dict(list(subsets.items())[:_MOST_SUBSETS])
+    heights = [3.2]
+    if shown:
+        heights.append(0.7 + 0.22 * len(shown))
+    figure = Figure((5 * len(views) + 0.5, sum(heights)), layout="constrained")
+    grid = figure.add_gridspec(len(heights), len(views), height_ratios=heights)
+    for n, (up, title, name) in enumerate(views):
+        axes = figure.add_subplot(grid[0, n])
+        axes.plot(y, up, "o", markersize=5)
+        names: dict[tuple[float, float], list[str]] = {}
+        for channel, place in enumerate(zip(y.round(), up.round(), strict=True), 1):
+            names.setdefault(place, []).append(str(channel))
+        for rank, (place, some) in enumerate(sorted(names.items())):
+            offset = (0, 6) if rank % 2 == 0 or np.ptp(up) else (0, -13)
+            axes.annotate(
+                "/".join(some), place, offset, textcoords="offset points", ha="center", size=8
+            )
+        axes.set(xlabel="y, left (mm)", ylabel=name, title=title)
+        axes.set_aspect("equal", "datalim")
+        axes.margins(0.12, 0.2)
+        axes.invert_xaxis()
+    if shown:
+        axes = figure.add_subplot(grid[1, :])
+        for row, subset in enumerate(shown.values()):
+            axes.plot(np.array(subset) + 1, [row] * len(subset), "o", color="C0", markersize=5)
+            axes.plot(subset[0] + 1, row, "s", color="C3")
+        axes.set_yticks(range(len(shown)), list(shown), parse_math=False)
+        axes.set(xlabel="Channel; the square is the reference", ylabel="Subset")
+        axes.set(xticks=range(1, len(x) + 1, len(x) // 33 + 1), ylim=(len(shown) - 0.5, -0.5))
+        axes.grid(color="0.92")
+    return figure
+
+
+def beam_patterns(settings: Settings, subset: Subset, looks_deg: Sequence[float]) -> Figure:
+    """Each beam's gain for a level plane wave, by its azimuth and frequency."""
+    looks_deg = looks_deg[:: -(-len(looks_deg) // _MOST_BEAMS)]
+    forward = geometry.line_axis_deg(settings.array.positions[list(subset)]) == 90
+    azimuths = np.linspace(-90, 90, 181) * (1 if forward and max(map(abs, looks_deg)) <= 90 else 2)
+    frequencies = settings.transform.frequencies_hz[settings.transform.frequencies_hz <= 8000]
+    lead_s = settings.array.positions[list(subset)] @ geometry.direction(azimuths).T
+    waves = np.exp(2j * np.pi * frequencies[:, None, None] * lead_s / settings.array.speed_of_sound)
+    weights = beams.weights(settings, subset, looks_deg)[:, : len(frequencies)]
+    gains_db = 20 * np.log10(np.abs(np.einsum("bfm,fma->bfa", weights.conj(), waves)) + 1e-9)
+    columns = min(4, len(looks_deg))
+    rows = -(-len(looks_deg) // columns)
+    figure = Figure((2.6 * columns + 1.4, 2.1 * rows + 0.6), layout="constrained")
+    panels = figure.subplots(rows, columns, sharey=True, squeeze=False).ravel()
+    for axes, look, gain in zip(panels, looks_deg, gains_db, strict=False):
+        mesh = axes.pcolormesh(
+            azimuths, frequencies / 1000, gain, vmin=-30, vmax=3, rasterized=True
+        )
+        axes.set(title=f"{look:g}°", xticks=azimuths[::45], xlim=azimuths[[-1, 0]])
+    for axes in panels[len(looks_deg) :]:
+        axes.remove()
+    figure.supxlabel("Azimuth of the source (°)", size="medium")
+    figure.supylabel("Frequency (kHz)", size="medium")
+    figure.colorbar(mesh, ax=figure.axes, label="Gain (dB)")
+    return figure

@@ -1,0 +1,160 @@
+"""A run's folder: what was asked for, and the files that training leaves."""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from asdl.features.errors import AsdlError
+from asdl.features.plugins import spelling
+from asdl.models.networks.registry import find_model
+from asdl.models.runs import checkpoint
+from asdl.pipeline.io import files
+from asdl.pipeline.store import nodes, records
+from asdl.pipeline.store.reader import Store, open_store
+from asdl.pipeline.tasks import CORPUS_TASKS
+
+SETTINGS, CHECKPOINT, SCORES = "settings.json", "checkpoint.pt", "scores.json"
+HISTORY, LOSS_PLOT, POSITIONS_PLOT, FOLDS = "history.csv", "loss.png", "positions.png", "folds"
+
+
+@dataclass(frozen=True)
+class Spec:
+    """Everything that decides a run's weights."""
+
+    feature: str
+    mics: str
+    snrs: list[str]
+    model: str
+    epochs: int
+    rate: float
+    folds: int
+    seed: int
+    data: str  # a digest of the recordings that it learns from
+    crop: int | None = None  # label frames
+
+    @property
+    def digest(self) -> str:
+        return nodes.digest(asdict(self))
+
+    @property
+    def title(self) -> str:
+        snrs = ",".join(self.snrs)
+        return f"{self.feature}, microphones {self.mics}, SNR {snrs}, model {self.model}"
+
+    def default_folder(self) -> Path:
+        subset = f"{self.mics}mics" if self.mics.isdecimal() else "subset"
+        name = re.sub(r"[^\w-]", "_", f"{self.feature[:40]}-{subset}-{self.model}")
+        # The format is part of the name, so that a study never mixes runs of two releases.
+        return Path("runs") / f"{name}-{nodes.digest([self.digest, checkpoint.FORMAT])[:6]}"
+
+
+def data_digest(store: Store, recordings: Sequence[str], feature: str, mics: str) -> str:
+    entries = [store.catalog.entries[name] for name in recordings]
+    audio = [store.audio_digest(name) for name in recordings]
+    rig = [store.recipe.digest, store.subset(mics), store.catalog.views.model_dump()]
+    rig += store.custom_kinds(store.planes(feature, mics))
+    rig += CORPUS_TASKS[store.labelling.task].stored_events(store.catalog.events).values()
+    return nodes.digest([rig, [vars(entry) for entry in entries], audio])
+
+
+def write_json(path: Path, value: Any) -> None:
+    files.ensure(path, (json.dumps(value, indent=2, allow_nan=False) + "\n").encode(), sync=True)
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    spec: Spec
+    store: Path
+    learnt_from: list[str]  # digests of the training audio, so that none is later tested on
+    format: int = checkpoint.FORMAT
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        path = folder / SETTINGS
+        try:
+            saved = json.loads(path.read_bytes())
+            checkpoint.check_format(path, saved["format"])
+            places = [folder / saved["store_from_here"], Path(saved["store"])]
+            store = next((place for place in places if place.is_dir()), places[-1])
+            return cls(folder, Spec(**saved["spec"]), store, saved["learnt_from"], saved["format"])
+        except AsdlError:
+            raise
+        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+            raise AsdlError(f"{folder} is not an asdl run: it has no valid {SETTINGS}.") from None
+
+    def claim(self, *, overwrite: bool) -> Self:
+        """Start this run's folder, or confirm that it already is this run's.
+
+        A run that is continued keeps its format.
+        """
+        held, run = files.is_ours(self.folder, SETTINGS, "run"), self
+        if held and overwrite:
+            shutil.rmtree(self.folder / FOLDS, ignore_errors=True)
+            for name in (SCORES, CHECKPOINT, HISTORY, LOSS_PLOT, POSITIONS_PLOT):
+                (self.folder / name).unlink(missing_ok=True)
+        elif held:
+            old = Run.open(self.folder)
+            if old.spec != self.spec:
+                changes = records.differences(asdict(old.spec), asdict(self.spec))
+                raise AsdlError(
+                    f"{self.folder} holds another run: {changes}. "
+                    "Give another --out, or add --overwrite to replace it."
+                )
+            run = replace(self, format=old.format)
+        record = {
+            "format": run.format,
+            "spec": asdict(self.spec),
+            "store": str(self.store),
+            "store_from_here": os.path.relpath(self.store.resolve(), self.folder.resolve()),
+            "learnt_from": self.learnt_from,
+        }
+        write_json(self.folder / SETTINGS, record)
+        return run
+
+    def check_still_ours(self) -> None:
+        """Training calls this before each write, since some file systems have no locks."""
+        now = Run.open(self.folder).spec
+        if now != self.spec:
+            raise AsdlError(
+                f"Another command has replaced the run in {self.folder}, with {now.title}. "
+                "Give each training its own --out."
+            )
+
+    def save(self, fit: checkpoint.Checkpoint, path: Path) -> None:
+        self.check_still_ours()
+        fit.save(path)
+
+    def load(self, path: Path) -> checkpoint.Checkpoint:
+        """One of this run's checkpoints, and no other run's."""
+        found = checkpoint.Checkpoint.load(path)
+        if found.run not in (None, self.spec.digest):
+            raise AsdlError(
+                f"{path} is from another run than {self.folder / SETTINGS} describes: "
+                f"{found.feature}, model {found.model_name}. Train again with --overwrite."
+            )
+        return found
+
+    def open_store(self) -> Store:
+        if not self.store.is_dir():
+            raise AsdlError(
+                f"{self.folder} learnt from {self.store}, which has gone. Give --store."
+            )
+        return open_store(self.store)
+
+    def trained(self, model: str | None = None) -> checkpoint.Checkpoint:
+        """`model` may name one that differs from the run's only in when it stops."""
+        path = self.folder / CHECKPOINT
+        found = self.load(path) if path.exists() else None
+        if found is None or len(found.history) < self.spec.epochs:
+            raise AsdlError(f"{self.folder} has not finished. Run its asdl-train command again.")
+        if model and (name := spelling(model)) != found.model_name:
+            if not found.model.family or find_model(name).family != found.model.family:
+                raise AsdlError(f"{self.folder} is a run of {found.model_name}. Leave out --model.")
+            found.model_name = name
+        return found

@@ -1,1 +1,0 @@
-"""Sound event localisation and detection: networks, scores and files. See docs/seld.md."""

@@ -1,0 +1,143 @@
+"""A study's tables as plain text cells, and those cells as LaTeX or HTML."""
+
+import html
+from dataclasses import dataclass
+
+from asdl.models.study.plans import Grid
+from asdl.models.study.results import Cell, Results
+from asdl.pipeline.corpus.selection import CLEAN
+
+UNDEFINED = "n/a"
+_LATEX = str.maketrans(
+    {sign: f"\\{sign}" for sign in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    | {"[": "{[}", "]": "{]}", "*": "{*}", "±": r"$\pm$", "°": r"$^\circ$", "−": "$-$"}
+)
+
+
+@dataclass(frozen=True)
+class Sheet:
+    caption: str
+    header: list[str]
+    rows: list[list[str]]
+    labels: int = 1  # columns of words, on the left
+
+    def latex(self) -> str:
+        """It needs the package booktabs."""
+        header, *rows = (
+            " & ".join(cell.translate(_LATEX) for cell in row) + r" \\"
+            for row in (self.header, *self.rows)
+        )
+        columns = "l" * self.labels + "r" * (len(self.header) - self.labels)
+        lines = [r"\begin{table*}", r"\centering\small"]
+        lines += [rf"\caption{{{self.caption.translate(_LATEX)}}}"]
+        lines += [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *rows]
+        return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{table*}", ""])
+
+    def html(self) -> str:
+        def row(tag: str, cells: list[str]) -> str:
+            kinds = [' class="word"'] * self.labels + [""] * (len(cells) - self.labels)
+            pairs = zip(kinds, map(html.escape, cells), strict=True)
+            return (
+                "<tr>" + "".join(f"<{tag}{kind}>{text}</{tag}>" for kind, text in pairs) + "</tr>"
+            )
+
+        body = "\n".join(row("td", cells) for cells in self.rows)
+        return (
+            f'<p class="caption">{html.escape(self.caption)}</p><div class="wide"><table>'
+            f"<thead>{row('th', self.header)}</thead><tbody>{body}</tbody></table></div>"
+        )
+
+
+def snr_text(snr: str) -> str:
+    return snr if snr == CLEAN else f"{snr} dB"
+
+
+def mics_text(mics: str) -> str:
+    return f"{mics} mics" if mics.isdecimal() else mics
+
+
+def _shown(cell: Cell, key: str, digits: int, scale: float = 1) -> str:
+    value = cell.mean(key)
+    if value is None:
+        return UNDEFINED if cell.status == "done" else cell.status
+    error = cell.f1_se if key == "f1" else cell.mean(f"{key}_se")
+    return f"{value * scale:.{digits}f}" + (
+        "" if error is None else f" ± {error * scale:.{digits}f}"
+    )
+
+
+def _span(interval: tuple[float, float] | None) -> str:
+    return "{:.3f} to {:.3f}".format(*interval).replace("-", "−") if interval else UNDEFINED
+
+
+def _conditions(results: Results, grid: Grid) -> str:
+    seeds = max(len(cell.rows) for cell in results.all_cells(grid))
+    return (
+        f"Model {results.model}, trained on {', '.join(map(snr_text, grid.snrs))} audio"
+        f"{f'; means of {seeds} seeds' * (seeds > 1)}. ± is a standard error."
+    )
+
+
+def details(results: Results, grid: Grid) -> Sheet:
+    """Every score of every cell, like the paper's Table 3."""
+    distance = ("px", 1) if results.store.catalog.views.width else ("deg", 2)
+    varied = [len(grid.mics) > 1, len(grid.test_snrs) > 1]
+    header = ["Feature", *["Microphones"] * varied[0], *["Test SNR"] * varied[1], "Channels"]
+    header += ["Det. error (%)", f"Distance ({distance[0].replace('deg', '°')})", "AP (%)"]
+    header += [results.f1_name, "95% interval", "F1 at 0.5"]
+    rows = []
+    for cell in results.all_cells(grid):
+        row = [cell.label, *[cell.mics] * varied[0], *[snr_text(cell.test_snr)] * varied[1]]
+        if cell.status == "done":
+            row += [str(len(results.store.planes(cell.feature, cell.mics)))]
+            row += [_shown(cell, "det_err", 1, 100)]
+            row += [
+                _shown(cell, f"distance_{distance[0]}", distance[1]),
+                _shown(cell, "ap", 1, 100),
+            ]
+            row += [_shown(cell, "f1", 3), _span(cell.f1_interval), _shown(cell, "f1_at_half", 3)]
+        rows.append(row + [cell.status] * (len(header) - len(row)))
+    fixed = [mics_text(grid.mics[0])] * (not varied[0])
+    fixed += [f"tested on {snr_text(grid.test_snrs[0])} audio"] * (not varied[1])
+    caption = f"{', '.join([grid.name, *fixed])}. {_conditions(results, grid)}"
+    return Sheet(caption, header, rows, 1 + sum(varied))
+
+
+def overview(results: Results, grid: Grid) -> Sheet | None:
+    """F1 alone, against SNR like the paper's Table 4, or else against microphones."""
+    by_snr = len(grid.test_snrs) > 1
+    if not by_snr and len(grid.mics) == 1:
+        return None
+    table: dict[str, dict[str, str]] = {}
+    for cell in sorted(results.all_cells(grid), key=lambda cell: not cell.snrs):
+        row = snr_text(cell.test_snr) if by_snr else cell.mics
+        column = f"{cell.label}, {mics_text(cell.mics)}" if by_snr else cell.label
+        table.setdefault(row, {})[column] = _shown(cell, "f1", 3)
+    columns = list(dict.fromkeys(column for cells in table.values() for column in cells))
+    rows = [[name, *(cells.get(c, UNDEFINED) for c in columns)] for name, cells in table.items()]
+    header = ["Test SNR" if by_snr else "Microphones", *columns]
+    return Sheet(f"{grid.name}: {results.f1_name}. {_conditions(results, grid)}", header, rows)
+
+
+def comparisons(results: Results, grid: Grid) -> Sheet:
+    header = ["Better", "Worse", "Microphones", "Test SNR", "F1 gain", "95% interval"]
+    rows = [
+        [
+            *(c.first.label, c.second.label, c.first.mics, snr_text(c.first.test_snr)),
+            *(f"{c.difference:.3f}", _span(c.interval)),
+            *(UNDEFINED if p is None else f"{p:.2g}" for p in (c.p, c.p_holm)),
+        ]
+        for c in results.comparisons(grid)
+    ]
+    caption = f"{grid.name}: paired t-tests on each group's F1."
+    return Sheet(caption, [*header, "p", "p (Holm)"], rows, 4)
+
+
+def tuning(results: Results) -> Sheet:
+    rows = [
+        [feature, f"{rate:g}", "unfinished" if f1 is None else f"{f1:.3f}"]
+        for feature, rate, f1 in results.tuning
+    ]
+    return Sheet("Each feature uses its best rate.", ["Feature", "Rate", "Validation F1"], rows)

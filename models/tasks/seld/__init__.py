@@ -1,0 +1,1 @@
+"""Sound event localisation and detection: targets, metrics, files and plots."""

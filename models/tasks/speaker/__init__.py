@@ -1,0 +1,1 @@
+"""Detecting and locating one talker: targets, metrics, files and plots."""

@@ -1,0 +1,180 @@
+"""Files of predictions: write ours, and score ours or the paper's authors' without any audio."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from asdl.features import geometry
+from asdl.features.arrays import Doubles, Floats, Ints
+from asdl.features.errors import AsdlError
+from asdl.models.tasks.scores import Scores
+from asdl.models.tasks.speaker import metrics
+from asdl.pipeline.corpus.labelling import Labelling
+from asdl.pipeline.corpus.labels import talker, tragictalkers
+from asdl.pipeline.corpus.labels.talker_files import read_labels
+from asdl.pipeline.corpus.manifest import Recording, Rig, beside, read_manifest
+from asdl.pipeline.io import files
+from asdl.pipeline.io.audio import inspect_audio
+from asdl.pipeline.io.tables import DEGREES, Table, csv_text, find_table
+
+COLUMNS = ("recording", "view", "frame", "time", "confidence", "azimuth", "x")
+_OURS, _THEIRS = ("recording", "frame", "confidence"), ("name", "time", "predicted x", "confidence")
+
+
+def write_predictions(
+    path: Path,
+    outputs: Mapping[str, Iterable[Floats]],
+    fps: float,
+    labelling: Labelling,
+    *,
+    overwrite: bool,
+) -> None:
+    """From each recording's stretches of (frame, view, [position, confidence]), as they come."""
+    if path.is_dir():
+        raise AsdlError(f"{path} is a folder. Give --out a file, such as {path / 'talker.csv'}.")
+    if path.suffix.lower() not in (".csv", ""):
+        raise AsdlError(
+            f"{path}: predictions are written as CSV, not {path.suffix}. "
+            f"Give --out {path.with_suffix('.csv')}."
+        )
+    files.check_free(path, overwrite=overwrite)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    views, view_deg = labelling.views, labelling.field_of_view_deg
+    columns = COLUMNS if views.width else COLUMNS[:-1]
+    with files.replacing(path) as file:
+        file.write(csv_text([columns]).encode())
+        for name, pieces in outputs.items():
+            cell, done = csv_text([[name]]).rstrip("\n"), 0
+            for piece in pieces:
+                position, confidence = np.moveaxis(piece.astype(float), -1, 0)
+                azimuth = geometry.azimuth_of(position, view_deg, views.axes_deg)
+                values = np.stack([confidence, azimuth, position * (views.width or 0)], -1).tolist()
+                for frame, by_view in enumerate(values, done):
+                    for view, (sure, angle, x) in enumerate(by_view, 1):
+                        pixels = f",{x:.2f}" if views.width else ""
+                        row = f"{cell},{view},{frame},{frame / fps:.4f},{sure:.7f},{angle:.3f}"
+                        file.write(f"{row}{pixels}\n".encode())
+                done += len(piece)
+
+
+@dataclass(frozen=True)
+class _Rows:
+    table: Table
+    recordings: list[str]
+    view: Ints
+    frame: Ints
+    position: Doubles  # from 0 to 1; NaN throughout if only azimuths are given
+
+
+def _read(path: Path, rig: Rig) -> _Rows:
+    table = find_table(path, (_OURS, _THEIRS))
+    if table is None or not table.columns.keys() & {"predicted x", "x", "azimuth"}:
+        raise AsdlError(
+            f"{path} has no header row that we know. Give what asdl predict writes "
+            f"({','.join(COLUMNS)}), or {','.join(_THEIRS)}."
+        )
+    confidence = table.filled("confidence")
+    table.require((confidence >= 0) & (confidence <= 1), "confidence", "Give 0 to 1.")
+    if "predicted x" in table.columns:
+        position = table.filled("predicted x")
+        table.require(np.abs(position - 0.5) <= 1, "predicted x", "Give a position from 0 to 1.")
+        frame = tragictalkers.frames_at(table, "time")
+        return _Rows(table, *tragictalkers.cameras(table, "name"), frame, position)
+    frame = table.whole_numbers("frame")
+    table.require(frame >= 0, "frame", "Frames count from 0.")
+    if "time" in table.columns:
+        late = np.abs(table.seconds("time") * float(rig.fps) - frame) > 0.75
+        table.require(~late, "time", f"The labels have {float(rig.fps):g} frames a second.")
+    view = table.whole_numbers("view") - 1 if "view" in table.columns else np.zeros_like(frame)
+    remedy = f"The labels have views 1 to {rig.views.count}."
+    table.require((view >= 0) & (view < rig.views.count), "view", remedy)
+    position = np.full(len(frame), np.nan)
+    if "x" in table.columns and rig.views.width:
+        position = (
+            table.filled("x", may_reach_1000=True) * table.scale("x", {"px": 1}) / rig.views.width
+        )
+    elif "azimuth" not in table.columns:
+        raise AsdlError(f"{path} is in pixels, and the labels have no image width. Give azimuths.")
+    return _Rows(table, table.texts("recording"), view, frame, position)
+
+
+@dataclass(frozen=True)
+class _Truth:
+    path: Path
+    rig: Rig
+    recordings: dict[str, Recording]
+    found: dict[str, Floats]  # from a GT folder
+
+    @classmethod
+    def at(cls, path: Path) -> "_Truth":
+        if path.is_dir() and not (path / "data_manifest.yaml").exists():
+            return cls(path, tragictalkers.RIG, {}, tragictalkers.read_test_labels(path))
+        path = path / "data_manifest.yaml" if path.is_dir() else path
+        manifest = read_manifest(path)
+        if manifest.task != "speaker":
+            raise AsdlError(f"{path} is for the task seld. Add --task seld.")
+        return cls(path, manifest, {r.id: r for r in manifest.recordings if r.labels}, {})
+
+    def names(self, split: str) -> list[str]:
+        listed = [name for name, recording in self.recordings.items() if recording.split == split]
+        return listed + list(self.found if split == "test" else ())
+
+    def labels(self, name: str, frames: int = 1) -> Floats:
+        if name in self.found:
+            return self.found[name]
+        file = beside(self.path, str(self.recordings[name].labels))
+        audio = beside(self.path, self.recordings[name].audio[0])
+        if audio.is_file():  # intervals do not say where the recording ends
+            found = inspect_audio([audio])
+            length = self.rig.settings(found.sample_rate).label_frames(found.samples)
+            return read_labels(file, self.rig, length)
+        return read_labels(file, self.rig, None, at_least=frames)
+
+
+def score_file(path: Path, truth_path: Path, tolerance: str | float | None = None) -> Scores:
+    """Every labelled frame of the test recordings must have a prediction."""
+    if path.is_dir():
+        raise AsdlError(f"{path} is a folder. Give a CSV file, or add --task seld.")
+    truth = _Truth.at(truth_path)
+    rig, rows = truth.rig, _read(path, truth.rig)
+    image = metrics.Image(rig.field_of_view, rig.views.width)
+    tolerance_deg, position = image.tolerance_deg(tolerance), rows.position
+    if np.isnan(position).all():
+        known = map(truth.labels, truth.names("train"))
+        axes_deg = np.array(talker.with_offsets(rig.views, known, rig.field_of_view).axes_deg)
+        azimuth = rows.table.filled("azimuth") * rows.table.scale("azimuth", DEGREES)
+        position = geometry.image_position(azimuth, rig.field_of_view, axes_deg[rows.view])
+    values = np.stack([position, rows.table.filled("confidence")], axis=1)
+    rows_of = defaultdict(list)
+    for row, name in enumerate(rows.recordings):
+        rows_of[name].append(row)
+    if not truth.names("test"):
+        raise AsdlError(f"{truth.path} has no labelled test recordings. Add some.")
+    outcomes = []
+    for name in truth.names("test"):
+        mine = np.array(rows_of[name], np.int64)
+        labels = truth.labels(name, int(rows.frame[mine].max(initial=0)) + 1)
+        wanted = talker.targets(labels, rig.views, rig.field_of_view)
+        mine, predicted = mine[rows.frame[mine] < len(wanted)], np.full(wanted.shape, np.nan)
+        places = rows.frame[mine], rows.view[mine]
+        predicted[places] = values[mine]
+        single = np.ones(len(values), bool)
+        single[mine] = (predicted[places] == values[mine]).all(axis=1)
+        rows.table.require(single, "confidence", "Another row predicts that frame. Keep one.")
+        missing = np.argwhere(np.isnan(predicted[..., 1]) & ~np.isnan(wanted[..., 1]))
+        if len(missing):
+            frame, view = missing[0]
+            raise AsdlError(
+                f"{path} has no prediction for frame {frame}, view {view + 1} of {name!r}, which "
+                f"{truth.path} labels. Predict every labelled test frame."
+            )
+        outcomes.append(metrics.Outcome.of(predicted, wanted, image))
+    counts = np.sum([outcome.counts(tolerance_deg) for outcome in outcomes], axis=0)
+    curve = dict(zip(("true", "positive", "active"), counts.T.tolist(), strict=True))
+    curve["threshold"] = metrics.THRESHOLDS.tolist()
+    scores = metrics.score_outcomes(outcomes, tolerance_deg, image)
+    scores["counts"] = curve
+    return scores

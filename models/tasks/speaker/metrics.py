@@ -1,0 +1,192 @@
+"""Scores for detecting and locating one talker. docs/reference/scores.md defines them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from asdl.features.arrays import Doubles, Ints
+from asdl.features.errors import AsdlError
+from asdl.features.geometry import image_position
+from asdl.models.tasks.scores import Scores
+from asdl.pipeline.io.text import plain_number
+
+THRESHOLDS = np.append(1 / (1 + np.exp(-np.arange(50, -50, -1) / 4)), 0.0)
+TOLERANCE_DEG = 2.0
+_ROUNDING = 0.75 * float(np.finfo(float).eps)  # of the difference between two positions
+HALF = 50  # THRESHOLDS[HALF] is 0.5
+
+
+@dataclass(frozen=True)
+class Image:
+    """What turns a position from 0 to 1 into degrees and pixels."""
+
+    field_of_view_deg: float
+    width_px: float | None = None
+
+    def tolerance_deg(self, text: str | float | None) -> float:
+        """From `2`, `2deg` or `89px`."""
+        if text is None:
+            return TOLERANCE_DEG
+        match = re.fullmatch(r"(\d*\.?\d+)\s*(deg|°|px)?", plain_number(str(text)).lower())
+        if not match or not float(match[1]):
+            raise AsdlError(f"The tolerance is {text!r}. Give degrees, as in 2, or pixels: 89px.")
+        if match[2] != "px":
+            return float(match[1])
+        if self.width_px is None:
+            raise AsdlError(f"The tolerance is {text}, but there is no image width. Give degrees.")
+        return float(match[1]) / self.width_px * self.field_of_view_deg
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The labelled frames of one recording, in all its views."""
+
+    confidence: Doubles
+    active: NDArray[np.bool_]
+    true_deg: Doubles  # left of the view's centre; NaN where silent or unknown
+    signed_error_deg: Doubles  # predicted minus true
+    rounding_deg: float  # an error that is the tolerance but for this much is within it
+
+    @classmethod
+    def of(cls, predicted: NDArray[Any], targets: NDArray[Any], image: Image) -> Self:
+        """From arrays (..., [position, confidence or activity]) of one shape."""
+        labelled = ~np.isnan(targets[..., 1])
+        (guess, confidence), (truth, active) = (
+            a[labelled].T.astype(float) for a in (predicted, targets)
+        )
+        truth[active == 0] = np.nan
+        view_deg = image.field_of_view_deg
+        error_deg = (truth - guess) * view_deg
+        error_deg -= 360 * np.round(error_deg / 360)
+        true_deg = (0.5 - truth) * view_deg
+        return cls(confidence, active == 1, true_deg, error_deg, _ROUNDING * view_deg)
+
+    @property
+    def error_deg(self) -> Doubles:
+        return np.abs(self.signed_error_deg)
+
+    def counts(self, tolerance_deg: float) -> Ints:
+        """(threshold, [true positives, positives, active frames]). Unknown places are left out."""
+        located = ~np.isnan(self.true_deg)
+        close = self.error_deg <= tolerance_deg + self.rounding_deg
+        chosen = (np.sort(self.confidence[mask]) for mask in (close, located | ~self.active))
+        above = [len(values) - np.searchsorted(values, THRESHOLDS) for values in chosen]
+        return np.stack([*above, np.full(len(THRESHOLDS), located.sum())], axis=1)
+
+
+def f1_curve(counts: NDArray[Any]) -> Doubles:
+    """NaN where there is nothing to find and nothing is found."""
+    true, positive, active = np.moveaxis(counts, -1, 0)
+    return np.where(positive + active > 0, 2 * true / np.maximum(positive + active, 1), np.nan)
+
+
+def precision_recall(counts: Ints) -> tuple[Doubles, Doubles]:
+    """Precision is its running maximum from the high-recall end."""
+    true, positive, active = counts.T
+    precision = np.maximum.accumulate((true / np.maximum(positive, 1))[::-1])[::-1]
+    return precision, true / np.maximum(active, 1)
+
+
+def _mean_and_error(name: str, values: Sequence[float]) -> dict[str, float | None]:
+    error = float(np.std(values, ddof=1) / np.sqrt(len(values))) if len(values) > 1 else None
+    return {name: float(np.mean(values)) if values else None, f"{name}_se": error}
+
+
+def score_outcomes(outcomes: Sequence[Outcome], tolerance_deg: float, image: Image) -> Scores:
+    """Fractions, degrees and pixels. What is undefined is None."""
+    counts = np.sum([outcome.counts(tolerance_deg) for outcome in outcomes], axis=0)
+    pooled: dict[str, Any] = dict.fromkeys(("f1", "f1_threshold", "f1_at_half", "ap"))
+    if counts[0, 2]:
+        f1, (precision, recall) = f1_curve(counts), precision_recall(counts)
+        ap = precision @ np.diff(recall, prepend=0)
+        values = (f1.max(), THRESHOLDS[f1.argmax()], f1[HALF], ap)
+        pooled = dict(zip(pooled, map(float, values), strict=True))
+    wrong, distances = [], []
+    for outcome in outcomes:
+        detected = outcome.confidence >= 0.5
+        if len(detected):
+            wrong.append(float(np.mean(detected != outcome.active)))
+        if len(errors := outcome.error_deg[detected & ~np.isnan(outcome.true_deg)]):
+            distances.append(float(errors.mean()))
+    scores = pooled | _mean_and_error("det_err", wrong) | _mean_and_error("distance_deg", distances)
+    if image.width_px is not None:
+        pixels = [d / image.field_of_view_deg * image.width_px for d in distances]
+        scores |= _mean_and_error("distance_px", pixels)
+    figures = scores | {"tolerance_deg": tolerance_deg, "recordings": len(outcomes)}
+    return Scores(figures, _table(figures))
+
+
+def score(
+    azimuth: ArrayLike,
+    confidence: ArrayLike,
+    true_azimuth: ArrayLike,
+    active: ArrayLike,
+    *,
+    tolerance: float = TOLERANCE_DEG,
+) -> Scores:
+    """Score one recording's predictions, given as plain arrays, as the paper does.
+
+    Parameters
+    ----------
+    azimuth : array_like, shape (frames,)
+        Predicted, in degrees.
+    confidence : array_like, shape (frames,)
+        That someone speaks, from 0 to 1.
+    true_azimuth : array_like, shape (frames,)
+        In degrees. NaN where it is not known.
+    active : array_like, shape (frames,)
+        1 where someone speaks, 0 where no one does, and NaN where the frame has no label.
+    tolerance : float
+        How many degrees off a true positive may be.
+
+    Returns
+    -------
+    Scores
+        `f1` at the best threshold and `f1_at_half` at 0.5; `ap`, the average precision;
+        `distance_deg`, the mean error of detected speech; and `det_err`, the share of frames
+        whose activity is wrong. What is undefined is None.
+
+    Examples
+    --------
+    >>> scores = score([10, 31, 0], [0.9, 0.8, 0.1], [11, 20, np.nan], [1, 1, 0])
+    >>> scores["f1_at_half"], round(scores["distance_deg"], 3)
+    (0.5, 6.0)
+    """
+    columns = [np.asarray(x, float) for x in (azimuth, confidence, true_azimuth, active)]
+    if len({column.shape for column in columns}) > 1 or columns[0].ndim != 1:
+        shapes = ", ".join(str(column.shape) for column in columns)
+        raise AsdlError(f"The arrays have the shapes {shapes}. Give each one value a frame.")
+    azimuth, confidence, true_azimuth, active = columns
+    if not ((confidence >= 0) & (confidence <= 1)).all():
+        raise AsdlError("confidence has a value outside 0 to 1, or NaN. Give probabilities.")
+    if not np.isin(active[~np.isnan(active)], (0, 1)).all():
+        raise AsdlError("active has a value other than 0, 1 and NaN. Give only those.")
+    if not np.isfinite(azimuth[confidence > 0]).all():
+        raise AsdlError("azimuth is NaN in a frame whose confidence is above 0. Give a direction.")
+    circle = Image(360)
+    predicted = np.stack([image_position(np.nan_to_num(azimuth), 360), confidence], axis=1)
+    targets = np.stack([image_position(true_azimuth, 360), active], axis=1)
+    outcome = Outcome.of(predicted, targets, circle)
+    return score_outcomes([outcome], circle.tolerance_deg(tolerance), circle)
+
+
+def _table(scores: dict[str, Any]) -> str:
+    def show(name: str, form: str) -> str:
+        value, error = scores[name], scores.get(f"{name}_se")
+        if value is None:
+            return "undefined"
+        return form.format(value) + ("" if error is None else f" ± {form.format(error)}")
+
+    pixels = f" ({show('distance_px', '{:.1f}')} px)" if "distance_px" in scores else ""
+    rows = {
+        f"F1 at {scores['tolerance_deg']:.3g}°": f"{show('f1', '{:.3f}')} at the best threshold, "
+        f"{show('f1_at_half', '{:.3f}')} at 0.5",
+        "Average precision": show("ap", "{:.3f}"),
+        "Average distance": show("distance_deg", "{:.2f}°") + pixels,
+        "Detection error": show("det_err", "{:.2%}"),
+    }
+    return "\n".join(f"  {name:<19}{value}" for name, value in rows.items())

@@ -1,0 +1,88 @@
+"""Where a talker was predicted, against where they were."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MultipleLocator
+
+from asdl.features.arrays import Doubles, Floats
+from asdl.features.geometry import wrapped_deg
+from asdl.models.tasks.speaker.metrics import Outcome
+
+_MOST_POINTS = 20_000
+
+
+def positions(outcomes: Sequence[Outcome], tolerance_deg: float, title: str) -> Figure:
+    """Predicted against true position, for the frames that are both active and detected."""
+    true, error = np.concatenate(
+        [
+            np.stack([o.true_deg, o.signed_error_deg])[
+                :, (o.confidence >= 0.5) & ~np.isnan(o.true_deg)
+            ]
+            for o in outcomes
+        ],
+        axis=1,
+    )
+    figure = Figure((9, 4.2), layout="constrained")
+    figure.suptitle(title, fontsize=11, parse_math=False)
+    scatter, histogram = figure.subplots(1, 2)
+    some = slice(None, None, len(true) // _MOST_POINTS + 1)
+    scatter.plot(true[some], (true + error)[some], ".", markersize=2, alpha=0.3)
+    for side in (-tolerance_deg, tolerance_deg):
+        scatter.axline((0, side), slope=1, color="0.3", linewidth=0.7, linestyle="--")
+        histogram.axvline(side, color="0.3", linewidth=0.7, linestyle="--")
+    scatter.set(
+        xlabel="True position (° left of the view's centre)", ylabel="Predicted position (°)"
+    )
+    reach = 3 * tolerance_deg
+    histogram.hist(error.clip(-reach, reach), bins=61, range=(-reach, reach))
+    histogram.set(xlabel=f"Error (°); dashed at ±{tolerance_deg:g}°", ylabel="Frames")
+    return figure
+
+
+def srp_map(
+    power: Floats,
+    azimuths_deg: Doubles,
+    labelled: Doubles | None,
+    predicted: dict[str, Doubles],
+    span: tuple[float, float],
+    title: str,
+) -> Figure:
+    """Labels and any named predictions are each frame's azimuth, or NaN."""
+    figure = Figure((9, 3.8), layout="constrained")
+    axes, time = figure.subplots(), np.linspace(*span, 2 * len(power) + 1)[1::2]
+    middle = 0.0
+    if np.ptp(azimuths_deg) > 350:  # cut the circle where least is heard
+        turned = (
+            np.exp(1j * np.radians(azimuths_deg[power.argmax(axis=1)])) @ power.max(axis=1) ** 2
+        )
+        middle = 180.0 if turned.real < 0 else 0.0
+    places = wrapped_deg(azimuths_deg - middle) + middle
+    order = places.argsort()
+    mesh = axes.pcolormesh(
+        time, places[order], power.T[order], cmap="Greys", vmin=0, rasterized=True
+    )
+    if labelled is not None:
+        for side in (-1, 1):  # on either side, so as not to hide the ridge
+            place = wrapped_deg(labelled - middle) + middle + side * np.ptp(places) / 45
+            axes.plot(
+                time,
+                place,
+                ".",
+                color="#0072b2",
+                markersize=2.5,
+                label="Label (between the lines)" if side > 0 else None,
+            )
+    for name, azimuth in predicted.items():
+        place = wrapped_deg(azimuth - middle) + middle
+        axes.plot(time, place, ".", color="#e69f00", markersize=3.5, label=name)
+    if np.ptp(places) > 150:
+        axes.yaxis.set_major_locator(MultipleLocator(45))
+    axes.yaxis.set_major_formatter(lambda value, _: f"{180 - (180 - value) % 360:g}")
+    axes.set(xlabel="Time (s)", ylabel="Azimuth (°, positive to the left)")
+    axes.set_title(title, size=11, parse_math=False)
+    if labelled is not None or predicted:
+        figure.legend(loc="outside lower center", ncols=2, frameon=False, markerscale=3)
+    figure.colorbar(mesh, ax=axes, label="SRP-PHAT", pad=0.01)
+    return figure

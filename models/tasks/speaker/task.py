@@ -1,0 +1,61 @@
+"""One talker at a time: whether someone speaks, and where in each view."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from asdl.features.arrays import Doubles, Floats, Ints
+from asdl.models.tasks.scores import Scores
+from asdl.models.tasks.speaker import files, metrics
+from asdl.models.tasks.task import Outputs, Predicted, Task, Tolerance
+from asdl.pipeline.corpus.labels import talker
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class SpeakerTask(Task):
+    name = "speaker"
+    clip_seconds = 2
+    best_features = ("gcc-ref", "salsa-lite", "salsa-ipd", "gcc", "bf15", "bf7", "bf3", "magphase")
+    usual_model, usual_model_on_cuda = "small", "paper"
+    usual_out = Path("predictions.csv")
+    picture = "map"
+    file_options = ("tolerance",)
+
+    @property
+    def _image(self) -> metrics.Image:
+        return metrics.Image(self.labelling.field_of_view_deg, self.labelling.views.width)
+
+    def _outcome(self, recording: Predicted) -> metrics.Outcome:
+        targets = self.targets(recording.labels)
+        return metrics.Outcome.of(recording.outputs, targets, self._image)
+
+    def targets(self, labels: Floats) -> Doubles:
+        """(frame, view, [position, active])"""
+        return talker.targets(labels, self.labelling.views, self.labelling.field_of_view_deg)
+
+    def tolerance_deg(self, tolerance: Tolerance) -> float:
+        return self._image.tolerance_deg(tolerance)
+
+    def score(self, recordings: Sequence[Predicted], tolerance: Tolerance = None) -> Scores:
+        outcomes = [self._outcome(recording) for recording in recordings]
+        return metrics.score_outcomes(outcomes, self.tolerance_deg(tolerance), self._image)
+
+    def counts(self, recording: Predicted, tolerance: Tolerance) -> Ints:
+        """(threshold, [true positives, positives, active frames])"""
+        return self._outcome(recording).counts(self.tolerance_deg(tolerance))
+
+    def plot(self, recordings: Sequence[Predicted], title: str, tolerance: Tolerance) -> "Figure":
+        from asdl.models.tasks.speaker import plots
+
+        outcomes = [self._outcome(recording) for recording in recordings]
+        return plots.positions(outcomes, self.tolerance_deg(tolerance), title)
+
+    def write(self, path: Path, outputs: Outputs, *, overwrite: bool) -> None:
+        fps = float(self.settings.fps)
+        files.write_predictions(path, outputs, fps, self.labelling, overwrite=overwrite)
+
+    @staticmethod
+    def score_files(predictions: Path, truth: Path, **options: Any) -> Scores:
+        return files.score_file(predictions, truth, **options)

@@ -1,0 +1,253 @@
+"""Settle what to draw, and gather its data from a store, a manifest or a run."""
+
+import os
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from asdl.features import geometry
+from asdl.features.arrays import Floats
+from asdl.features.errors import AsdlError, check_range
+from asdl.features.planes import Subset
+from asdl.features.registry import planes_of
+from asdl.features.settings import Settings
+from asdl.models.holdings import best_held
+from asdl.models.inference import clipwise
+from asdl.models.network import Shape
+from asdl.models.networks.registry import find_device
+from asdl.models.networks.srp import SRP, Srp
+from asdl.models.plots import rig, saving
+from asdl.models.plots.planes import plot_planes
+from asdl.models.runs.checkpoint import Checkpoint
+from asdl.models.runs.run import Run
+from asdl.models.tasks.registry import task_in
+from asdl.models.tasks.seld import plots as seld_plots
+from asdl.models.tasks.seld.task import SeldTask
+from asdl.models.tasks.speaker import plots as speaker_plots
+from asdl.models.tasks.speaker.task import SpeakerTask
+from asdl.pipeline.corpus.corpus import open_corpus
+from asdl.pipeline.corpus.labels import talker
+from asdl.pipeline.corpus.selection import find_subset, snr_name
+from asdl.pipeline.messages import log
+from asdl.pipeline.store.reader import Store, open_store
+
+_MOST_COLUMNS = 2000  # of time, in a picture
+
+
+PICTURES = ("features", "map", "tracks", "array", "beams")
+
+
+@dataclass(frozen=True)
+class _Scene:
+    """The arguments of `show`, and a method for each picture."""
+
+    given_store: str | os.PathLike[str] | None
+    manifest: Path | None
+    run: Run | None
+    recording: str | None
+    feature: str | None
+    mics: str | None
+    given_snr: str | float | None
+    start: float
+    seconds: float
+
+    @cached_property
+    def checkpoint(self) -> Checkpoint | None:
+        return self.run.trained().for_store(self.store) if self.run else None
+
+    @cached_property
+    def store(self) -> Store:
+        if self.manifest:
+            raise AsdlError("A manifest shows only array and beams. Give --store for the others.")
+        if self.run and not self.given_store:
+            return self.run.open_store()
+        return open_store(self.given_store or "feats.zarr")
+
+    @cached_property
+    def layout(self) -> tuple[Settings, dict[str, Subset]]:
+        if self.manifest:
+            corpus = open_corpus(self.manifest)
+            return corpus.settings, corpus.manifest.array.named_subsets
+        return self.store.settings, self.store.catalog.subsets
+
+    def usual_pictures(self) -> list[str]:
+        if self.manifest:
+            return ["array", "beams"]
+        names = ["features", task_in(self.store).picture]
+        return names if self.store.settings.array.ambisonic else [*names, "array", "beams"]
+
+    @cached_property
+    def name(self) -> str:
+        tests = (entry.id for entry in self.store.recordings if entry.split == "test")
+        return self.recording or next(tests, self.store.recordings[0].id)
+
+    @cached_property
+    def snr(self) -> str:
+        if self.given_snr is not None:
+            return snr_name(self.given_snr)
+        return (self.run.spec.snrs if self.run else self.store.snrs)[0]
+
+    @cached_property
+    def frames(self) -> slice:
+        """Of labels."""
+        fps = float(self.store.settings.fps)
+        total = self.store.settings.label_frames(self.store.entry(self.name).samples)
+        if self.start * fps >= total - 0.5:
+            raise AsdlError(f"{self.name!r} lasts {total / fps:.1f} s. Lower --start.")
+        first = round(self.start * fps)
+        return slice(first, min(total, first + max(2, round(self.seconds * fps))))
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """In seconds."""
+        fps = float(self.store.settings.fps)
+        return self.frames.start / fps, self.frames.stop / fps
+
+    def read(self, feature: str, mics: str, pool: int) -> Floats:
+        stack = self.store.stack(self.name, feature=feature, mics=mics, snr=self.snr)
+        each = self.store.settings.frames_per_label
+        steps = (self.frames.stop - self.frames.start) * each // pool
+        out = np.empty((stack.channels, steps, stack.width), np.float32)
+        stack.read(self.frames.start * each, out, pool=pool)
+        return out
+
+    def predicted(self) -> Floats | None:
+        if not (checkpoint := self.checkpoint):
+            return None
+        stack = self.store.stack(
+            self.name, feature=checkpoint.feature, mics=checkpoint.mics, snr=self.snr
+        )
+        pieces = clipwise.from_stack(checkpoint.network(find_device("cpu")), checkpoint, stack)
+        return np.concatenate(list(pieces))
+
+    def features(self) -> Figure:
+        feature, mics = self.feature, self.mics
+        if self.run:
+            feature, mics = feature or self.run.spec.feature, mics or self.run.spec.mics
+        feature, mics = best_held(self.store, self.snr, feature, mics)
+        each = self.store.settings.frames_per_label
+        pool = 1 if (self.frames.stop - self.frames.start) * each <= _MOST_COLUMNS else each
+        title = f"{self.name}: {feature}, microphones {mics}, SNR {self.snr}"
+        return plot_planes(
+            self.read(feature, mics, pool), self.store.planes(feature, mics), self.span, title
+        )
+
+    def map(self) -> Figure:
+        store, view_deg = self.store, self.store.labelling.field_of_view_deg
+        SpeakerTask.require(store.labelling, store.root, "The map")
+        feature, mics = best_held(store, self.snr, None, self.mics, SRP.features)
+        views = store.views(entry.id for entry in store.recordings if entry.split == "train")
+        labelling = replace(store.labelling, views=views)
+        srp = Srp(Shape(store.settings, store.planes(feature, mics), labelling))
+        power, _, _ = srp.scan(self.read(feature, mics, store.settings.frames_per_label))
+        labels, marks = store.labels(self.name), {}
+        true = None if labels is None else talker.azimuths_deg(labels[self.frames], views, view_deg)
+        if self.checkpoint and (found := self.predicted()) is not None:
+            position, confidence = found[self.frames, 0].T
+            axis_deg = self.checkpoint.labelling.views.axes_deg[0]
+            azimuth = geometry.azimuth_of(position, view_deg, axis_deg)
+            name = f"Prediction ({self.checkpoint.model_name}, {self.checkpoint.feature})"
+            marks[name] = np.where(confidence >= 0.5, azimuth, np.nan)
+        title = f"{self.name}: microphones {mics}, SNR {self.snr}"
+        return speaker_plots.srp_map(
+            power, srp.steering.azimuths_deg, true, marks, self.span, title
+        )
+
+    def tracks(self) -> Figure:
+        task = SeldTask.of_store(self.store, "The picture of tracks")
+        labelled, predicted = (
+            task.listed(self.store.labels(self.name)),
+            task.listed(self.predicted()),
+        )
+        return seld_plots.tracks(labelled, predicted, self.span, f"{self.name}, SNR {self.snr}")
+
+    def array(self) -> Figure:
+        return rig.array(*self.layout)
+
+    def beams(self) -> Figure:
+        settings, subsets = self.layout
+        subset = find_subset(self.mics or settings.array.channels, subsets, settings)
+        feature = self.feature if self.feature and self.feature.lower().startswith("bf") else "bf3"
+        looks_deg = [plane.azimuth_deg or 0.0 for plane in planes_of(feature, subset, settings)]
+        return rig.beam_patterns(settings, subset, looks_deg)
+
+
+def show(
+    *pictures: str,
+    out: str | os.PathLike[str] = "pictures",
+    store: str | os.PathLike[str] | None = None,
+    manifest: str | os.PathLike[str] | None = None,
+    run: str | os.PathLike[str] | None = None,
+    recording: str | None = None,
+    feature: str | None = None,
+    mics: int | str | None = None,
+    snr: str | float | None = None,
+    start: float = 0.0,
+    seconds: float = 30.0,
+) -> list[Path]:
+    """Draw a recording's features and directions, the array and its beams.
+
+    Parameters
+    ----------
+    *pictures : {"features", "map", "tracks", "array", "beams"}
+        By default all that can be drawn.
+    out : path
+        A folder, or one .png, .pdf or .svg file.
+    store : Store or path, optional
+        By default the run's, or feats.zarr.
+    manifest : path, optional
+        Enough for "array" and "beams", before there is a store.
+    run : path, optional
+        Draw its predictions too.
+    recording : str, optional
+        An id. By default the first test recording.
+    feature : str, optional
+    mics : int or str, optional
+    snr : str or float, optional
+        These three are by default the run's, or the best that the store has.
+    start, seconds : float
+        The stretch to draw, in seconds.
+
+    Returns
+    -------
+    list of pathlib.Path
+        The files written.
+
+    Examples
+    --------
+    >>> [path.name for path in show("map", run="runs/mine")]
+    ['map.png']
+    """
+    check_range("start", start, 0, 1e9)
+    check_range("seconds", seconds, 0, 600)
+    if unknown := set(pictures) - set(PICTURES):
+        raise AsdlError(f"There is no picture {min(unknown)!r}. Give {', '.join(PICTURES)}.")
+    scene = _Scene(
+        store,
+        Path(manifest) if manifest else None,
+        Run.open(Path(run)) if run else None,
+        recording,
+        feature,
+        None if mics is None else str(mics),
+        snr,
+        start,
+        seconds,
+    )
+    names, out, written = list(pictures) or scene.usual_pictures(), Path(out), []
+    if out.suffix and len(names) > 1:
+        raise AsdlError(f"{out} can hold one picture. Name one of {', '.join(names)}, or a folder.")
+    for name in names:
+        try:
+            figure = getattr(scene, name)()
+        except AsdlError as error:
+            if pictures or name == names[0]:
+                raise
+            log.info(f"No {name}: {error}")
+            continue
+        written.append(out if out.suffix else out / f"{name}.png")
+        saving.save(figure, written[-1])
+        log.info(f"Wrote {written[-1]}")
+    return written

@@ -1,0 +1,10 @@
+from .checks.checking import check as check
+from .datasets.folder import import_folder as import_folder
+from .datasets.starss import import_starss as import_starss
+from .datasets.tragictalkers import import_tragictalkers as import_tragictalkers
+from .extraction.api import extract as extract
+from .simulation.api import simulate as simulate
+from .store.reader import Store as Store
+from .store.reader import open_store as open_store
+from .store.staging import stage as stage
+from .store.verification import verify as verify

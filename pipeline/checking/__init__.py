@@ -1,1 +1,0 @@
-"""Hold audio, geometry and labels against one another. docs/check.md gives the method."""

@@ -1,0 +1,1 @@
+"""Find wiring, geometry and label errors. docs/how-to/check.md gives the method."""

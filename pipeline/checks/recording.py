@@ -1,0 +1,185 @@
+"""Check one recording: its levels, then its labels' timing, then its directions."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import scipy.fft
+from scipy import ndimage
+
+from asdl.features.arrays import Doubles
+from asdl.features.settings import Settings
+from asdl.features.stft import Read
+from asdl.pipeline.checks import directions, label_faults
+from asdl.pipeline.checks.correlations import SEGMENT_S, Correlations, MicPairs
+from asdl.pipeline.checks.findings import DEAD_FIX, Finding, channel_words, delay_words
+from asdl.pipeline.checks.levels import Levels
+from asdl.pipeline.corpus.corpus import Corpus
+from asdl.pipeline.corpus.labelling import Views
+from asdl.pipeline.corpus.labels import talker
+from asdl.pipeline.corpus.manifest import Recording
+from asdl.pipeline.execution.threads import WorkContext
+from asdl.pipeline.io.audio import Audio
+from asdl.pipeline.tasks import labels_of, task_of
+
+_MOST_SEGMENTS, _SPEECH_HZ = 32, 4000
+
+
+@dataclass(frozen=True)
+class Segments:
+    """The loud stretches on which directions are judged. They do not depend on the geometry."""
+
+    channels: tuple[int, ...]
+    starts: list[int]  # in samples
+    azimuths_deg: Doubles  # NaN where the labels give none, or more than one
+
+
+@dataclass
+class RecordingReport:
+    findings: list[Finding]  # those that hold whatever the geometry
+    segments: Segments
+    correlations: Correlations | None = None
+    agreement: float | None = None  # of its channels with the geometry, with their faults undone
+    label_fit: float | None = None  # if its labels were compared too
+    direction_faults: list[Finding] = field(default_factory=list)
+
+
+def has_directions(corpus: Corpus) -> bool:
+    array = corpus.settings.array
+    return task_of(corpus).one_source_at_a_time and array.is_placed and array.channels > 1
+
+
+def frame_labels(corpus: Corpus, recording: Recording, views: Views) -> tuple[Doubles, Doubles]:
+    """Each frame's activity and azimuth."""
+    labels = labels_of(corpus, recording) if task_of(corpus).one_source_at_a_time else None
+    if labels is None:
+        unknown = np.full(corpus.settings.label_frames(corpus.audio[recording.id].samples), np.nan)
+        return unknown, unknown
+    active = np.fmax.reduce(labels[..., talker.ACTIVE], axis=1).astype(float)
+    return active, talker.azimuths_deg(labels, views, corpus.manifest.field_of_view)
+
+
+def _choose_segments(
+    audio: Audio, channels: list[int], envelope: Doubles, azimuths_deg: Doubles, fps: float
+) -> Segments:
+    """The loudest stretches, labelled ones first."""
+    span = max(1, round(SEGMENT_S * fps))
+    count = (len(envelope) - 1) // span
+    if count == 0:
+        return Segments(tuple(channels), [], np.empty(0))
+    loudness = envelope[: count * span].reshape(count, span).mean(axis=1)
+    phasors = np.exp(1j * np.radians(azimuths_deg[: count * span]))
+    resultants = phasors.reshape(count, span).mean(axis=1)
+    is_steady = np.abs(resultants) > 0.999
+    labels = np.where(is_steady, np.degrees(np.angle(resultants)), np.nan)
+
+    is_loud = loudness > 0.03 * np.quantile(loudness, 0.9)
+    order = np.lexsort((-loudness, np.isnan(labels)))
+    chosen = order[is_loud[order]][:_MOST_SEGMENTS]
+    starts = (chosen * span / fps * audio.sample_rate).astype(int)
+    is_whole = starts + SEGMENT_S * audio.sample_rate <= audio.samples
+    return Segments(tuple(channels), starts[is_whole].tolist(), labels[chosen[is_whole]])
+
+
+def _long_delays_s(read: Read, samples: int, middle: int, mic_pairs: MicPairs) -> dict[int, float]:
+    """How late each channel is that is too far out of sync for short segments to show."""
+    rate, channels = mic_pairs.settings.transform.sample_rate, mic_pairs.channels
+    audio = read(max(0, middle - 2 * rate), min(samples, middle + 2 * rate))[list(channels)]
+    n_fft = 2 * scipy.fft.next_fast_len(audio.shape[1])
+    spectra = scipy.fft.rfft(audio, n_fft)[:, : _SPEECH_HZ * n_fft // rate]
+    phasors = spectra / (np.abs(spectra) + 1e-30)
+    lags_s = scipy.fft.fftfreq(2 * spectra.shape[1], rate / n_fft)
+    is_in_sync = np.abs(lags_s) <= mic_pairs.in_sync_lag / mic_pairs.lag_rate
+
+    def against(reference: int) -> dict[int, float]:
+        gcc = np.abs(scipy.fft.irfft(phasors[reference].conj() * phasors, len(lags_s)))
+        threshold = np.maximum(16 * gcc.std(axis=1), 2 * gcc[:, is_in_sync].max(axis=1))
+        delayed = np.flatnonzero(gcc.max(axis=1) > threshold)
+        return {channels[mic]: float(lags_s[gcc[mic].argmax()]) for mic in delayed}
+
+    # Against a late reference, all the others would seem early.
+    references = [0] if len(channels) == 2 else [0, len(channels) // 2, len(channels) - 1]
+    return min(map(against, references), key=len)
+
+
+def _delay_finding(channel: int, delay_s: float, mic_pairs: MicPairs) -> Finding:
+    rate = mic_pairs.settings.transform.sample_rate
+    evidence = f"{channel_words([channel])} {delay_words(delay_s, rate)} against the rest"
+    if len(mic_pairs.channels) == 2:
+        other = channel_words(mic_pairs.channels[:1])
+        evidence += f". It would sound the same if {other} {delay_words(-delay_s, rate)}"
+    fix = "Shift it in time, and record all channels on one clock."
+    return Finding("delayed", (channel + 1,), evidence, fix)
+
+
+def _uncorrelated_finding(channel: int, others: list[int]) -> Finding:
+    evidence = f"{channel_words([channel])} has nothing in common with the rest"
+    if len(others) == 1:
+        evidence += f". It would sound the same if {channel_words(others)} is dead"
+    return Finding("dead", (channel + 1,), evidence, DEAD_FIX)
+
+
+def compare_directions(audio: Audio, settings: Settings, segments: Segments) -> RecordingReport:
+    """Compare the segments with the geometry and with their labels. Little else is read."""
+    report = RecordingReport([], segments)
+    usable = list(segments.channels)
+    if len(segments.starts) < directions.LEAST_SEGMENTS or len(usable) < 2:
+        return report
+    with audio.open() as read:
+        mic_pairs = MicPairs(settings, tuple(usable))
+        delays_s = _long_delays_s(read, audio.samples, segments.starts[0], mic_pairs)
+        for channel, delay_s in delays_s.items():
+            report.findings.append(_delay_finding(channel, delay_s, mic_pairs))
+            usable.remove(channel)
+        while len(usable) > 1:
+            mic_pairs = MicPairs(settings, tuple(usable))
+            values = np.stack([mic_pairs.correlate(read, start) for start in segments.starts], -1)
+            as_listed = tuple(range(len(usable)))
+            correlations = Correlations(mic_pairs, values, segments.azimuths_deg, as_listed)
+            uncorrelated = correlations.uncorrelated()
+            if not uncorrelated:
+                of_channels, undone = directions.channel_faults(correlations)
+                report.correlations = undone
+                report.agreement = float(directions.free_agreement(undone).mean())
+                report.label_fit = directions.label_fit(undone)
+                report.direction_faults = of_channels + directions.label_direction_faults(undone)
+                break
+            if len(uncorrelated) == len(usable) > 2:
+                break  # no source stands out, so there is nothing to compare
+            channel = usable.pop(uncorrelated[-1])
+            report.findings.append(_uncorrelated_finding(channel, usable))
+    return report
+
+
+@dataclass(frozen=True)
+class RecordingCheck:
+    corpus: Corpus
+    recording: Recording
+    settings: Settings
+    views: Views
+    keeps_correlations: bool  # if it has no fault, to be checked together with others
+
+    @property
+    def weight(self) -> int:
+        return self.corpus.audio[self.recording.id].samples
+
+    def __call__(self, context: WorkContext) -> RecordingReport:
+        audio, settings = self.corpus.audio[self.recording.id], self.settings
+        fps, view_deg = float(settings.fps), self.corpus.manifest.field_of_view
+        levels = Levels.measure(audio, settings, context)
+        findings, usable = levels.faults()
+
+        active, azimuths = frame_labels(self.corpus, self.recording, self.views)
+        findings += label_faults.range_faults(azimuths, settings.array, view_deg, self.views)
+        if offset := label_faults.time_offset(levels.envelope, active, fps):
+            finding, frames = offset
+            findings.append(finding)
+            azimuths = ndimage.shift(azimuths, frames, order=0, cval=np.nan)
+
+        segments = _choose_segments(audio, usable, levels.envelope, azimuths, fps)
+        report = RecordingReport([], segments)
+        if has_directions(self.corpus):
+            report = compare_directions(audio, settings, segments)
+        report.findings = findings + report.findings
+        if not self.keeps_correlations or report.findings or report.direction_faults:
+            report.correlations = None
+        return report

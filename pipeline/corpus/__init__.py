@@ -1,0 +1,1 @@
+"""The manifest, and the audio and labels that it names."""

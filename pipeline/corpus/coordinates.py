@@ -1,0 +1,178 @@
+"""Microphone coordinates from a table or a NumPy file, or of a line or circle."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from asdl.features import geometry
+from asdl.features.arrays import Doubles
+from asdl.features.errors import AsdlError
+from asdl.pipeline.io.tables import Table, bare_table, find_table
+from asdl.pipeline.io.text import plain_number, read_text
+
+Unit = Literal["m", "cm", "mm"]
+UNITS = {"m": 1.0, "cm": 0.01, "mm": 0.001}
+_NUMBERING = re.compile(
+    r"(?<![a-z])(ch|chan|channel|mic|microphone|id|index|n|no|nr|number)(?![a-z])|#"
+)
+_CHANNEL = re.compile(r"(?<![a-z])(ch|chan|channel)(?![a-z])")
+_NUMERIC = re.compile(r"[-+−\d.,\s]+([eE][-+]?\d+\s*)?")
+_WIDE_TABLE_MB = 1
+_ASK_FOR_HEADER = "Save it as text with a row for each microphone, under a header such as x,y,z."
+
+
+@dataclass(frozen=True)
+class Geometry:
+    positions: Doubles  # (microphone, xyz) in metres
+    channels: list[int] | None = None  # what a `channel` column says of each, in rising order
+
+
+def read_geometry(path: Path, units: str | None) -> Geometry:
+    """The unit is in the headings, or is `units`; it is never guessed."""
+    is_numpy = path.suffix.lower() == ".npy"
+    table = None if is_numpy else find_table(path, [("x", "y")])
+    if table:
+        positions, channels = _under_header(table)
+        stated = {table.units[axis] for axis in "xyz" if axis in table.units}
+    else:
+        positions = _oriented(path, _numpy_values(path) if is_numpy else _bare_values(path))
+        channels, stated = None, set()
+    if units:
+        stated.add(units)
+    if len(stated) != 1 or not stated <= UNITS.keys():
+        found = f"is in {' and '.join(sorted(stated))}" if stated else "states no unit"
+        raise AsdlError(
+            f"{path} {found}. Give one of m, cm or mm, as --units or in headings such as x (mm)."
+        )
+    metres = (positions * UNITS[stated.pop()]).round(9)
+    try:
+        return Geometry(geometry.checked_positions(metres), channels)
+    except AsdlError as error:
+        raise AsdlError(f"{path}: {error}") from None
+
+
+def read_coordinates(path: Path, units: str | None) -> Doubles:
+    return read_geometry(path, units).positions
+
+
+def _under_header(table: Table) -> tuple[Doubles, list[int] | None]:
+    """The positions, in the order of any numbering; and the numbers, if they are channels."""
+    axes = [table.filled(a) if a in table.columns else np.zeros(len(table.lines)) for a in "xyz"]
+    positions = np.stack(axes, axis=1)
+    others = [name for name in table.columns if name not in ("x", "y", "z")]
+    numbering = list(filter(_NUMBERING.search, others))
+    for name in others:
+        if name not in numbering and all(map(_NUMERIC.fullmatch, table.columns[name])):
+            raise AsdlError(
+                f"{table.path} has numbers under {name!r}. Call it z or channel, or remove it."
+            )
+    if not numbering:
+        return positions, None
+    column = next(filter(_CHANNEL.search, numbering), numbering[0])
+    numbers = _numbers(table, column)
+    if numbers is None:
+        return positions, None
+    return positions[np.argsort(numbers)], sorted(numbers) if _CHANNEL.search(column) else None
+
+
+def _numbers(table: Table, column: str) -> list[int] | None:
+    """None for names, which say nothing of the order."""
+    numbers = [_number_in(cell) for cell in table.columns[column]]
+    if all(number < 0 for number in numbers):
+        return None
+    unique = [number >= 0 and numbers.count(number) == 1 for number in numbers[:1000]]
+    table.require(unique, column, "Give each microphone a number of its own.")
+    return numbers
+
+
+def _number_in(cell: str) -> int:
+    """From `3`, `Mic 3` or NumPy's `3.0e+00`; -1 if there is no whole number."""
+    match = re.fullmatch(r"\D*(\d{1,9}(?:[.,]\d*)?(?:[eE]\+0\d)?)\s*", cell)
+    number = float(plain_number(match[1])) if match else -1.0
+    return int(number) if number.is_integer() else -1
+
+
+def _numpy_values(path: Path) -> Doubles:
+    try:
+        values = np.load(path, mmap_mode="r", allow_pickle=False)
+    except (ValueError, EOFError):
+        values = None
+    if not isinstance(values, np.ndarray) or values.ndim != 2 or values.dtype.kind not in "fiu":
+        raise AsdlError(
+            f"{path} is not a table of numbers. Save an array of (microphones, 3) with numpy.save."
+        )
+    return np.array(values, np.float64)
+
+
+def _bare_values(path: Path) -> Doubles:
+    table = _wide_table(path) or bare_table(path, ("x", "y", "z"))
+    return np.stack([table.filled(name) for name in table.columns], axis=1)
+
+
+def _wide_table(path: Path) -> Table | None:
+    """The table without a header, if it has few rows and more columns than x, y and z."""
+    names = [f"column {n + 1}" for n in range(geometry.MAX_MICS)]
+    with suppress(AsdlError):  # the complaint about x, y and z is the one that helps
+        table = bare_table(path, *(names[:count] for count in range(3, len(names) + 1)))
+        if len(table.columns) > 3 and len(table.lines) <= 3 and not _may_be_decimals(table):
+            return table
+    return None
+
+
+def _may_be_decimals(table: Table) -> bool:
+    """Whether commas may separate both the values and their decimals, as in `0,5,1,5,0`."""
+    cells = "".join(cell for column in table.columns.values() for cell in column)
+    are_whole = not re.search(r"[.,]", cells)
+    return are_whole and len(table.columns) <= 6 and "," in read_text(table.path, _WIDE_TABLE_MB)
+
+
+def _oriented(path: Path, values: Doubles) -> Doubles:
+    """(microphone, xyz) from bare numbers, which pyroomacoustics keeps as (xyz or xy, mic)."""
+    rows, columns = values.shape
+    if not rows:
+        raise AsdlError(f"{path} is empty. Give it a row of x,y,z for each channel.")
+    if columns == 3:
+        first = values[:, 0]
+        if rows > 1 and first[0] in (0, 1) and (np.diff(first) == 1).all():
+            raise AsdlError(f"{path} may begin with channel numbers. {_ASK_FOR_HEADER}")
+        if rows != 3:
+            return values
+    is_wide = columns > 3 and rows in (2, 3)
+    if is_wide and not (_may_be_no_position(values[:, 0]) or _may_be_no_position(values[:, -1])):
+        return np.pad(values.T, ((0, 0), (0, 3 - rows)))
+    raise AsdlError(
+        f"{path} has {rows} × {columns} numbers and no header, so it does not show which are a "
+        f"microphone's x, y and z. {_ASK_FOR_HEADER}"
+    )
+
+
+def _may_be_no_position(column: Doubles) -> bool:
+    """Whether these could be the rows' channel numbers, or a gain of 1 for each."""
+    are_whole = np.isin(column, np.arange(geometry.MAX_MICS + 1)).all()
+    return bool((are_whole and len(set(column)) == len(column)) or (column == 1).all())
+
+
+def _count_and_size(text: str, option: str) -> tuple[int, float]:
+    match = re.fullmatch(r"(\d{1,3})\s*[:,x]\s*(\d*[.,]?\d+)\s*(m|cm|mm)", text.strip().lower())
+    if not match or int(match[1]) < 2:
+        raise AsdlError(f"{option} is {text!r}. Give a count and a size with its unit: 4:65mm.")
+    return int(match[1]), float(plain_number(match[2])) * UNITS[match[3]]
+
+
+def line(text: str) -> Doubles:
+    """From `count:length`. It faces forward, with channel 1 at its own right-hand end."""
+    count, length_m = _count_and_size(text, "--line")
+    return geometry.checked_positions(
+        np.outer(np.linspace(-0.5, 0.5, count), [0, length_m, 0]).round(9)
+    )
+
+
+def circle(text: str, first_deg: float) -> Doubles:
+    """From `count:diameter`. Channels run anticlockwise, seen from above."""
+    count, diameter_m = _count_and_size(text, "--circle")
+    places = geometry.direction(first_deg + 360 * np.arange(count) / count) * diameter_m / 2
+    return geometry.checked_positions(places.round(9))

@@ -1,0 +1,95 @@
+"""Sound events with classes: DCASE's files, a list of rows, and stacked tracks.
+
+A list is float64 (event, [frame, class, source, x, y, z]), with unit vectors, in the file's order.
+Stacked tracks are float32 (frame, track, field). A frame's events drop to the lowest tracks, in the
+order of their sources. An empty cell has the origin, and the count of classes as its class.
+"""
+
+from pathlib import Path
+
+import numpy as np
+
+from asdl.features import geometry
+from asdl.features.arrays import Doubles, Floats
+from asdl.features.errors import AsdlError
+from asdl.pipeline.corpus.labelling import Events
+from asdl.pipeline.io.tables import DEGREES, bare_table
+
+FIELDS = ("x", "y", "z", "class", "row")  # the official scores depend on a frame's order of rows
+CLASS, ROW = 3, 4
+MAX_FRAMES, MAX_AT_ONCE = 10**7, 256
+_POLAR = ("frame", "class", "source", "azimuth", "elevation")
+SIX_COLUMNS = {
+    "polar": (*_POLAR, "distance"),
+    "cartesian": ("frame", "class", "source", "x", "y", "z"),
+}
+
+
+def read_events(path: Path, classes: int, six_columns: str, frames: int = MAX_FRAMES) -> Doubles:
+    """Five columns are polar. What six are cannot be told from the file, so the caller says.
+
+    Rows of the one frame after the last are dropped, as rounding can put them there.
+    """
+    table = bare_table(path, _POLAR, SIX_COLUMNS[six_columns])
+    frame, kind, source = (table.whole_numbers(name) for name in _POLAR[:3])
+    remedy = f"Give frames of 100 ms, from 0 to {frames - 1}."
+    table.require((frame >= 0) & (frame <= frames), "frame", remedy)
+    table.require((kind >= 0) & (kind < classes), "class", f"Give 0 to {classes - 1}.")
+    _, which, crowd = np.unique(frame, return_inverse=True, return_counts=True)
+    table.require(crowd[which] <= MAX_AT_ONCE, "frame", f"The limit is {MAX_AT_ONCE} rows a frame.")
+    if "x" in table.columns:
+        vectors = np.stack([table.filled(axis) for axis in "xyz"], axis=1)
+        largest = np.abs(vectors).max(axis=1, keepdims=True)
+        table.require(largest[:, 0] > 0, "x", "The origin is no direction: leave the row out.")
+        vectors /= largest
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    else:
+        azimuth = table.filled("azimuth") * table.scale("azimuth", DEGREES)
+        elevation = table.filled("elevation") * table.scale("elevation", DEGREES)
+        table.require(np.abs(azimuth) <= 360, "azimuth", "Give degrees, from -360 to 360.")
+        table.require(np.abs(elevation) <= 180, "elevation", "Give degrees.")
+        if "distance" in table.columns:
+            length = np.linalg.norm([azimuth, elevation, table.filled("distance")], axis=0)
+            remedy = "These look like x, y, z, but six columns of labels end in a distance in cm."
+            table.require(np.full(len(length), length.max(initial=0) > 2), "distance", remedy)
+        vectors = geometry.direction(azimuth, elevation)
+    return np.column_stack([frame, kind, source, vectors])[frame < frames]
+
+
+def require_some(reference: Doubles, path: Path) -> None:
+    """Scoring ends at the last labelled frame, so without any, no false alarm would count."""
+    if not len(reference):
+        raise AsdlError(f"{path} is empty, so nothing would be scored. Leave it out of the test.")
+
+
+def _ranks(frame: Doubles, order: Doubles) -> Doubles:
+    """Each event's place within its frame, by `order`. Ties keep their rows' order."""
+    rows = np.lexsort((order, frame))
+    ranks = np.empty(len(rows))
+    ranks[rows] = np.arange(len(rows)) - np.searchsorted(frame[rows], frame[rows])
+    return ranks
+
+
+def stacked(listed: Doubles, frames: int, events: Events) -> Floats:
+    """With as many tracks as the overlap limit, or more if need be: scores count every event."""
+    frame, kind, source = listed[:, :3].T
+    track, row = _ranks(frame, source).astype(int), _ranks(frame, np.zeros(len(frame)))
+    tracks = np.zeros(
+        (frames, max(events.overlap, track.max(initial=0) + 1), len(FIELDS)), np.float32
+    )
+    tracks[..., CLASS] = events.classes
+    tracks[frame.astype(int), track] = np.column_stack([listed[:, 3:], kind, row])
+    return tracks
+
+
+def unstacked(tracks: Floats, classes: int) -> Doubles:
+    """From labels, or from a network's output, which has no rows."""
+    frame, track = np.nonzero(tracks[..., CLASS] < classes)
+    cells = tracks[frame, track].astype(float)
+    units = cells[:, :3] / np.linalg.norm(cells[:, :3], axis=1, keepdims=True)
+    order = np.lexsort((cells[:, ROW] if cells.shape[1] > ROW else track, frame))
+    return np.column_stack([frame, cells[:, CLASS], track, units])[order]
+
+
+def prediction_text(listed: Doubles) -> str:
+    return "".join(f"{f:.0f},{c:.0f},0,{x:.5f},{y:.5f},{z:.5f}\n" for f, c, _, x, y, z in listed)

@@ -1,0 +1,76 @@
+"""One talker's labels as an array.
+
+It is float32 (frame, view, field), with NaN for whatever is not known. It keeps positions in the
+file's own unit. Labels in azimuth hold for every view, and have one row a frame.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from asdl.features import geometry
+from asdl.features.arrays import Doubles, Floats
+from asdl.pipeline.corpus.labelling import Views
+
+FIELDS = ("active", "azimuth_deg", "x_px")
+ACTIVE, AZIMUTH, X = range(3)
+MAX_FRAMES = 10**7  # times views, where there is no audio to bound the labels
+
+
+def targets(labels: Floats, views: Views, field_of_view_deg: float) -> Doubles:
+    """(frame, view, [position from 0 to 1, active]), with NaN for what is not known."""
+    active, azimuth, x = np.moveaxis(labels.astype(float), -1, 0)
+    position = geometry.image_position(azimuth, field_of_view_deg, views.axes_deg)
+    if views.width is not None:
+        position[np.abs(position - 0.5) > 0.5] = np.nan  # heard, but outside this camera's image
+        position = np.where(np.isnan(x), position, x / views.width)
+    return np.stack([position, np.broadcast_to(active, position.shape)], axis=-1)
+
+
+def with_offsets(views: Views, labels: Iterable[Floats], field_of_view_deg: float) -> Views:
+    """The views, with any missing offsets estimated from where they place one talker at once.
+
+    It is the least-squares fit whose mean is zero.
+    """
+    if views.offsets is not None or views.width is None or views.count == 1:
+        return views
+    pixels = [some[..., X] for some in labels if some.shape[1] == views.count]
+    rough = _rough_offsets_deg(pixels, views.count, field_of_view_deg / views.width)
+    normal, right = np.zeros((views.count, views.count)), np.zeros(views.count)
+    for x in pixels:
+        seen = ~np.isnan(x)
+        angles = np.nan_to_num(x.astype(float)) / views.width * field_of_view_deg
+        # Whole turns bring each view's angle next to that of the first view that sees the talker.
+        aligned = angles - rough
+        first = np.take_along_axis(aligned, seen.argmax(axis=1, keepdims=True), axis=1)
+        angles -= 360 * np.round((aligned - first) / 360) * seen
+        share = seen / np.maximum(seen.sum(axis=1, keepdims=True), 1)
+        normal += np.diag(seen.sum(axis=0)) - share.T @ seen
+        right += (angles - share * angles.sum(axis=1, keepdims=True)).sum(axis=0)
+    offsets = np.linalg.lstsq(normal, right, rcond=1e-9)[0]
+    return views.model_copy(update={"offsets": offsets.round(4).tolist()})
+
+
+def _rough_offsets_deg(pixels: list[Floats], count: int, deg_per_px: float) -> Doubles:
+    """Chain the views by the circular mean of their differences, best-supported pair first."""
+    pairs = np.zeros((count, count), complex)
+    for x in pixels:
+        phasors = np.nan_to_num(np.exp(1j * np.radians(x.astype(float) * deg_per_px)))
+        pairs += phasors.conj().T @ phasors
+    offsets, placed = np.zeros(count), np.arange(count) == 0
+    while not placed.all():
+        support = np.where(np.outer(placed, ~placed), np.abs(pairs), -1)
+        old, new = divmod(int(support.argmax()), count)
+        offsets[new] = offsets[old] + np.angle(pairs[old, new], deg=True)
+        placed[new] = True
+    return offsets
+
+
+def azimuths_deg(labels: Floats, views: Views, field_of_view_deg: float) -> Doubles:
+    """Each frame's azimuth in the array's frame, as the circular mean of the views that know it."""
+    if views.width is None or np.isnan(labels[..., X]).all():
+        return labels[:, 0, AZIMUTH].astype(float)
+    each = geometry.azimuth_of(labels[..., X] / views.width, field_of_view_deg, views.axes_deg)
+    resultant = np.nansum(np.exp(1j * np.radians(each)), axis=1)
+    mean = geometry.wrapped_deg(np.angle(resultant, deg=True))
+    return np.where(np.isnan(each).all(axis=1), np.nan, mean)

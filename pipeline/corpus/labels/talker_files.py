@@ -1,0 +1,199 @@
+"""Read one talker's labels: a table of frames, a table of intervals, or an Audacity track."""
+
+import math
+import re
+from pathlib import Path
+
+import numpy as np
+
+from asdl.features import geometry
+from asdl.features.arrays import Doubles, Floats, Ints
+from asdl.features.errors import AsdlError
+from asdl.pipeline.corpus.labelling import Views
+from asdl.pipeline.corpus.labels.audacity import read_track
+from asdl.pipeline.corpus.labels.talker import ACTIVE, AZIMUTH, FIELDS, MAX_FRAMES, X
+from asdl.pipeline.corpus.manifest import Rig
+from asdl.pipeline.io.tables import DEGREES, Table, find_table
+
+_FRAMES = ("frame", "active")
+_INTERVALS = (
+    ("start", "end"),
+    ("start", "stop"),
+    ("start", "finish"),
+    ("begin", "end"),
+    ("onset", "offset"),
+    ("onset", "end"),
+    ("from", "to"),
+    ("tmin", "tmax"),
+    ("start", "duration"),
+    ("begin", "duration"),
+    ("onset", "duration"),
+)
+_AZIMUTHS = ("azimuth", "az", "azi", "doa", "angle")
+_TIME_COLUMN = re.compile(r"(frame[ _]?)?(t|times?|time[ _]?stamp|sec(ond)?s?|start|begin|onset)")
+_TIME = re.compile(r"(\d+:){0,2}\d*[.,]?\d+([eE][-+]?\d+)?")
+
+
+def read_labels(path: Path, rig: Rig, frames: int | None, at_least: int = 1) -> Floats:
+    """The labels of a recording that is `frames` label frames long.
+
+    If that is not known, the recording lasts as long as its labels, or `at_least` frames.
+    """
+    table = find_table(path, (_FRAMES, *_INTERVALS), may_be_empty=True) or read_track(path)
+    azimuth, by_frame = _azimuth_column(table), table.columns.keys() >= set(_FRAMES)
+    if by_frame and not table.lines:
+        raise AsdlError(
+            f"{path} has no rows, and a frame with no row is unlabelled. For a silent recording, "
+            "give the header start,end,azimuth alone; otherwise leave the file out."
+        )
+    rows = np.full((len(table.lines), len(FIELDS)), np.nan, np.float32)
+    rows[:, ACTIVE] = active = table.numbers("active") if "active" in table.columns else 1
+    table.require((active == 0) | (active == 1), "active", "Give 0 or 1.")
+    if azimuth:
+        rows[:, AZIMUTH] = _azimuths(table, azimuth)
+        view, count = np.zeros(len(rows), np.int64), 1
+    else:
+        views = rig.views
+        rows[:, X], view, count = _pixels(table, views), _views(table, views), views.count
+    rows[rows[:, ACTIVE] == 0, ACTIVE + 1 :] = np.nan
+    fps = float(rig.fps)
+    if frames is None:
+        if by_frame:
+            last = table.whole_numbers("frame").max() + 1
+        else:
+            last = np.ceil(_spans(table)[1].max(initial=0) * fps)
+        frames = int(min(max(last, at_least, 1), MAX_FRAMES // count))
+    labels = np.full((frames, count, len(FIELDS)), np.nan, np.float32)
+    fill = _fill_frames if by_frame else _fill_intervals
+    fill(labels, table, rows, view, fps)
+    return labels
+
+
+def counts_frames(path: Path) -> bool:
+    """Whether the file is a table of frames, which means nothing without a frame rate."""
+    return find_table(path, [_FRAMES], may_be_empty=True) is not None
+
+
+def _azimuth_column(table: Table) -> str | None:
+    """None if positions are in pixels."""
+    if "x" in table.columns and "azimuth" not in table.columns:
+        return None
+    found = [name for name in _AZIMUTHS if name in table.columns]
+    if "x" in table.columns or not found or (len(found) > 1 and "azimuth" not in found):
+        raise AsdlError(
+            f"{table.path} has the columns {', '.join(table.columns)}. It needs exactly one of "
+            "azimuth (degrees) and x (pixels); its values may be blank."
+        )
+    return found[0]
+
+
+def _check_frame_rate(table: Table, column: str, fps: float) -> None:
+    """Times may be rounded, and may mark any part of a frame, but must keep step with frames."""
+    table = table.only([bool(_TIME.fullmatch(cell.strip())) for cell in table.columns[column]])
+    if not table.lines:
+        return  # blanks, dates or words, which show no rate
+    frame, time = table.whole_numbers("frame"), table.seconds(column)
+    rounded_to = (10.0**-n for n in range(4) if np.allclose(time, time.round(n), 0, 1e-7))
+    slack = next(rounded_to, 0) + 0.5 / fps
+    lead, first, last = time - frame / fps, frame.argmin(), frame.argmax()
+    good = np.abs(lead - lead[first]) <= slack
+    if frame[first] > 1:  # with no row at the clock's origin, that is taken to be 0
+        good &= np.abs(lead) <= slack + 1 / fps
+    shown = "another frame rate"
+    if time[last] > time[first]:
+        shown = f"about {(frame[last] - frame[first]) / (time[last] - time[first]):.4g} fps"
+    table.require(
+        good,
+        column,
+        f"That column shows {shown}, but fps is {fps:g}, which puts the frame at "
+        f"{frame[good.argmin()] / fps:.3f} s. Correct fps, state a unit as in {column} (ms), or "
+        "rename the column if it is not the time in the recording.",
+    )
+
+
+def _fill_frames(labels: Floats, table: Table, rows: Floats, view: Ints, fps: float) -> None:
+    for column in filter(_TIME_COLUMN.fullmatch, table.columns):
+        _check_frame_rate(table, column, fps)
+    frame, frames = table.whole_numbers("frame"), len(labels)
+    table.require(
+        (frame >= 0) & (frame < frames),
+        "frame",
+        f"The audio has frames 0 to {frames - 1}. Check fps in the manifest, that frames count "
+        "from 0, and that these are this recording's labels.",
+    )
+    labels[frame, view] = rows
+    agree = np.isclose(labels[frame, view], rows, equal_nan=True).all(axis=1)
+    table.require(
+        agree,
+        "frame",
+        f"Another row says something else about that frame, at {frame[agree.argmin()] / fps:.2f} "
+        "s. Label one talker at a time.",
+    )
+
+
+def _span_columns(table: Table) -> tuple[str, str]:
+    return next(pair for pair in _INTERVALS if table.columns.keys() >= set(pair))
+
+
+def _spans(table: Table) -> tuple[Doubles, Doubles]:
+    """Each interval's start and end in seconds."""
+    opens, closes = _span_columns(table)
+    start, end = table.seconds(opens), table.seconds(closes)
+    if closes == "duration":
+        end += start
+    table.require(start >= 0, opens, "Give seconds from the start of the recording.")
+    table.require(end > start, closes, "An interval must end after it starts.")
+    return start, end
+
+
+def _fill_intervals(labels: Floats, table: Table, rows: Floats, view: Ints, fps: float) -> None:
+    """A frame belongs to the interval that holds its middle. All other frames are silent."""
+    (start, end), frames, closes = _spans(table), len(labels), _span_columns(table)[1]
+    table.require(
+        end <= (frames + 1) / fps,
+        closes,
+        f"The audio lasts {frames / fps:.2f} s. Give seconds, or a heading such as {closes} (ms).",
+    )
+    labelled_views = np.unique(view) if table.lines else slice(None)
+    labels[:, labelled_views, ACTIVE] = 0
+    order = np.lexsort((end, start, view))
+    for before, row in zip([None, *order], order, strict=False):
+        if before is not None and view[before] == view[row] and start[row] < end[before] - 1e-6:
+            twins = [np.r_[start[n], end[n], rows[n]] for n in (before, row)]
+            if not np.array_equal(twins[0], twins[1], equal_nan=True):
+                raise AsdlError(
+                    f"{table.path}, lines {table.lines[before]} and {table.lines[row]}: two "
+                    f"intervals overlap from {start[row]:g} to {min(end[before], end[row]):g} s. "
+                    "Label one talker at a time."
+                )
+        first, stop = (math.ceil(time[row] * fps - 0.5 - 1e-9) for time in (start, end))
+        labels[first:stop, view[row]] = rows[row]
+
+
+def _azimuths(table: Table, column: str) -> Doubles:
+    azimuth = table.numbers(column) * table.scale(column, DEGREES)
+    table.require(~(np.abs(azimuth) > 360), column, "Give degrees, from -360 to 360.")
+    return geometry.wrapped_deg(azimuth)
+
+
+def _pixels(table: Table, views: Views) -> Doubles:
+    if views.width is None:
+        raise AsdlError(f"{table.path} is in pixels. Add `views: {{width: ...}}` to the manifest.")
+    x = table.numbers("x", may_reach_1000=True) * table.scale("x", {"px": 1})
+    near = ~(np.abs(x / views.width - 0.5) > 0.75)
+    table.require(near, "x", f"The image is {views.width:g} pixels wide. Check views: width.")
+    if views.width > 10 and not (x > 1).any():
+        remedy = f"No x is over 1. Give pixels: multiply by the width, {views.width:g}."
+        table.require(~((x > 0) & (x < 1)), "x", remedy)
+    return x
+
+
+def _views(table: Table, views: Views) -> Ints:
+    if "view" not in table.columns:
+        if views.count > 1:
+            raise AsdlError(f"{table.path} has no view column. Add one: there are {views.count}.")
+        return np.zeros(len(table.lines), np.int64)
+    view = table.whole_numbers("view")
+    remedy = f"Views count from 1 to {views.count}, the manifest's views: count."
+    table.require((view >= 1) & (view <= views.count), "view", remedy)
+    return view - 1

@@ -1,0 +1,39 @@
+"""Refuse audio whose reference microphone is dead."""
+
+import numpy as np
+
+from asdl.features.arrays import Doubles
+from asdl.features.errors import AsdlError
+from asdl.pipeline.io.audio import Audio
+
+DEAD_DB = 25
+_EXCERPTS, _EXCERPT_SAMPLES = 128, 4096
+
+
+def check_reference(audio: Audio, reference: int, powers: Doubles) -> None:
+    """`reference` counts from 0. A recording that is silent on every channel passes."""
+    others = np.delete(powers, reference)
+    if not others.any():
+        return
+    if powers[reference]:
+        under_db = round(10 * np.log10(np.median(others[others > 0]) / powers[reference]))
+        if under_db < DEAD_DB:
+            return
+        state = f"is {under_db} dB quieter than the other channels"
+    else:
+        state = "never changes"
+    raise AsdlError(
+        f"{audio.channel_name(reference)} {state}, and it is the reference microphone, without "
+        "which no speech is found. Check its cable and gain, or use a subset that leaves out "
+        f"microphone {reference + 1}."
+    )
+
+
+def sampled_powers(audio: Audio) -> Doubles:
+    """Each channel's power without its DC offset, in excerpts spread over the recording."""
+    length = min(_EXCERPT_SAMPLES, audio.samples)
+    count = min(_EXCERPTS, -(-audio.samples // length))
+    starts = np.linspace(0, audio.samples - length, count).astype(int).tolist()
+    with audio.open() as read:
+        powers = [read(start, start + length).var(axis=1, dtype=np.float64) for start in starts]
+    return np.asarray(np.mean(powers, axis=0))

@@ -1,0 +1,95 @@
+"""What users type to choose features, channels, microphone subsets and SNRs."""
+
+import re
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+
+from asdl.features.errors import AsdlError
+from asdl.features.geometry import MAX_MICS
+from asdl.features.planes import Subset
+from asdl.features.registry import feature_name
+from asdl.features.settings import Settings
+from asdl.pipeline.io.text import plain_number
+
+CLEAN = "clean"
+ALL_SNRS = (CLEAN, "40", "30", "20", "10", "0")
+Choices = str | float | Iterable[str | float]  # one value, several, or text with commas
+
+
+def comma_text(choices: Choices) -> str:
+    """As they would be typed on the command line."""
+    if isinstance(choices, str) or not isinstance(choices, Iterable):
+        return str(choices)
+    return ",".join(map(str, choices))
+
+
+def _items(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()] or [""]
+
+
+def parse_features(text: str, usual: Sequence[str]) -> list[str]:
+    """`usual` is what `all` stands for."""
+    groups = [usual if item.lower() == "all" else [feature_name(item)] for item in _items(text)]
+    return list(dict.fromkeys(name for group in groups for name in group))
+
+
+def snr_name(snr: str | float) -> str:
+    """The one spelling of an SNR: `clean`, or its value in dB."""
+    text = plain_number(str(snr).lower().removesuffix("db"))
+    if text == CLEAN:
+        return CLEAN
+    if not re.fullmatch(r"[-+]?\d+(\.\d*)?", text) or not -60 <= float(text) <= 120:
+        raise AsdlError(f"{snr!r} is not an SNR. Give clean, or a number of dB from -60 to 120.")
+    return f"{float(text) + 0.0:g}"
+
+
+def ordered_snrs(snrs: Iterable[str]) -> list[str]:
+    return sorted(set(snrs), key=lambda snr: -1000 if snr == CLEAN else -float(snr))
+
+
+def parse_snrs(text: str) -> list[str]:
+    groups = [ALL_SNRS if item.lower() == "all" else [snr_name(item)] for item in _items(text)]
+    return ordered_snrs(snr for group in groups for snr in group)
+
+
+def parse_mics(text: str) -> list[str]:
+    """Subset names from, for example, `2..4,8,wide`."""
+    names: list[str] = []
+    for item in _items(text):
+        span = re.fullmatch(r"(\d{1,4})\s*\.\.\s*(\d{1,4})", item)
+        if span and int(span[1]) > int(span[2]):
+            raise AsdlError(f"--mics {item} is empty. Put the smaller count first.")
+        names += map(str, range(int(span[1]), int(span[2]) + 1)) if span else [item]
+    return list(dict.fromkeys(names))
+
+
+def parse_channels(text: str) -> list[int]:
+    """A file's channels, counted from 1, from `2..5` or `2,3,5`."""
+    channels: list[int] = []
+    for item in _items(text):
+        span = re.fullmatch(r"(\d{1,4})(?:\s*(?:\.\.|-)\s*(\d{1,4}))?", item)
+        if not span or not 1 <= int(span[1]) <= int(span[2] or span[1]):
+            raise AsdlError(
+                f"{item!r} is not a channel or a rising range. Count from 1, as in 2..5 or 2,3,5."
+            )
+        channels += range(int(span[1]), int(span[2] or span[1]) + 1)
+    if len(set(channels)) < len(channels) or len(channels) > MAX_MICS:
+        raise AsdlError(f"{text!r:.60} must list each channel once, and at most {MAX_MICS}.")
+    return channels
+
+
+def find_subset(name: str | int, named: Mapping[str, Subset], settings: Settings) -> Subset:
+    """The manifest's subset of that name or count, or else the first that many channels."""
+    text, channels = str(name).strip(), settings.array.channels
+    if text in named:
+        return named[text]
+    if text.isdecimal() and 1 <= int(text) <= channels:
+        if int(text) < channels:  # the first few need not be the paper's, nor span what its do
+            settings.array.require_positions(f"Choosing {text} of the {channels} microphones")
+        return tuple(range(int(text)))
+    choices = "".join(f", or {other}" for other in named if not other.isdecimal())
+    raise AsdlError(f"There is no microphone subset {text!r}. Give 1 to {channels}{choices}.")
+
+
+def extract_command(features: str, mics: str, snr: str) -> str:
+    return shlex.join(["asdl-extract", "--features", features, "--mics", mics, "--snr", snr])

@@ -1,0 +1,252 @@
+"""Draft a manifest for a folder of audio and label files."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from asdl.features.arrays import Doubles
+from asdl.features.errors import AsdlError
+from asdl.features.geometry import distances_m, line_axis_deg
+from asdl.pipeline.corpus import coordinates
+from asdl.pipeline.corpus.coordinates import Geometry, Unit
+from asdl.pipeline.corpus.labels.talker_files import counts_frames
+from asdl.pipeline.corpus.manifest import Recording, Rig
+from asdl.pipeline.corpus.selection import comma_text, parse_channels
+from asdl.pipeline.datasets.draft import Draft, existing_folder
+from asdl.pipeline.datasets.takes import Take, find_takes, visible_files
+from asdl.pipeline.io.yamlfile import validated
+from asdl.pipeline.messages import counted, log
+from asdl.pipeline.store.nodes import digest
+
+_LABELS = (".csv", ".tsv", ".txt")
+_SPLITS = {
+    word: words[0]
+    for words in (
+        ("train", "training"),
+        ("val", "valid", "validation"),
+        ("test", "testing", "eval"),
+    )
+    for word in words
+}
+_LABEL_ENDING = re.compile(r"(\.wav|\.flac)?([\s._-]labels?)?$")
+_HEADING = """\
+# Drafted by `asdl import folder`. Check the splits, and give recordings of one scene one group.
+# Metres; x forward, y left, z up; azimuth is positive to the left.
+"""
+
+
+def _picked(takes: dict[str, Take], array: Geometry, given: list[int] | None) -> list[int] | None:
+    """The files' channels that are the microphones, or None if all of them are."""
+    mics = len(array.positions)
+    for take in takes.values():
+        if take.channels < mics:
+            raise AsdlError(
+                f"{take.paths[0]} has {counted(take.channels, 'channel')}, and the geometry has "
+                f"{mics} microphones. Correct one of them; mono files must begin or end with "
+                "their channel's number."
+            )
+    wider = next((take for take in takes.values() if take.channels > mics), None)
+    if given or not wider:
+        return given
+    problem = (
+        f"{wider.paths[0]}: the recording has {wider.channels} channels, and the geometry has "
+        f"{mics} microphones."
+    )
+    remedy = "Say which channels they are, counting from 1, as in --channels 2..5."
+    if not array.channels:
+        raise AsdlError(f"{problem} {remedy}")
+    if array.channels[0] == 0 or array.channels == list(range(1, mics + 1)):
+        raise AsdlError(
+            f"{problem} Its channel column, {array.channels[0]} to {array.channels[-1]}, may count "
+            f"from 0 or only number the rows. {remedy}"
+        )
+    log.info(
+        f"The microphones are channels {', '.join(map(str, array.channels))}, counting from 1."
+    )
+    return array.channels
+
+
+def _label_files(root: Path, takes: dict[str, Take], ignored: Path | None) -> dict[str, Path]:
+    """A recording's labels share its name. Among several, the one in the most similar folder."""
+    by_stem, found = defaultdict(list), {}
+    paths = [p for p in visible_files(root, _LABELS) if not (ignored and p.samefile(ignored))]
+    for path in paths:
+        by_stem[_LABEL_ENDING.sub("", path.stem.lower())].append(path)
+    neighbours = Counter(take.paths[0].parent for take in takes.values())
+    for name, take in takes.items():
+        folders, home = set(Path(name).parent.parts), take.paths[0].parent
+        candidates = by_stem[Path(name).name.lower()]
+        if not candidates and len(take.paths) > 1 and neighbours[home] == 1:
+            candidates = by_stem[home.name.lower()]  # tracks in a folder of their own
+        likeness = [len(folders & set(p.relative_to(root).parent.parts)) for p in candidates]
+        best = [p for p, like in zip(candidates, likeness, strict=True) if like == max(likeness)]
+        if len(best) > 1:
+            raise AsdlError(f"Both {best[0]} and {best[1]} could label {name!r}. Move one away.")
+        if best:
+            found[name] = best[0]
+    owners: dict[Path, str] = {}
+    for name, path in found.items():
+        if owners.setdefault(path, name) != name:
+            raise AsdlError(f"{path} could label {owners[path]!r} or {name!r}. Rename one.")
+    if unused := [path for path in paths if path not in owners]:
+        some = ", ".join(path.name for path in unused[:5])
+        if len(unused) > 5:
+            some += ", …"
+        log.info(f"Not used as labels, since no audio has the same name: {some}")
+    return found
+
+
+def _splits(names: list[str], labelled: list[str]) -> dict[str, str]:
+    """By a word in the path. The rest are drawn: a fifth test, unless some are named so."""
+    words = {name: re.findall(r"[a-z]+", name.lower()) for name in names}
+    named = {name: _SPLITS[w] for name in names for w in reversed(words[name]) if w in _SPLITS}
+    drawn = sorted(set(labelled) - named.keys(), key=digest)
+    chosen = []
+    if "test" not in named.values() and len(drawn) > 1:
+        chosen += ["test"] * max(round(len(drawn) / 5), 1)
+    if "val" not in named.values():
+        chosen += ["val"] * round(len(drawn) / 10)
+    if chosen:
+        log.info(
+            f"The splits of {counted(len(drawn), 'recording')} were drawn at random. Check them."
+        )
+    chosen += ["train"] * len(drawn)
+    return dict.fromkeys(names, "test") | dict(zip(drawn, chosen, strict=False)) | named
+
+
+def _array(
+    table: str | Path | None,
+    units: Unit | None,
+    line: str | None,
+    circle: str | None,
+    first_azimuth: float,
+) -> Geometry:
+    if table and not line and not circle:
+        return coordinates.read_geometry(Path(table), units)
+    if line and not table and not circle:
+        return Geometry(coordinates.line(line))
+    if circle and not table and not line:
+        return Geometry(coordinates.circle(circle, first_azimuth))
+    raise AsdlError("Describe the array with one of --geometry, --line and --circle.")
+
+
+def _widest_field_of_view(positions: Doubles) -> int:
+    axis_deg = line_axis_deg(positions)
+    if axis_deg is not None and abs(axis_deg - 90) > 1:
+        raise AsdlError(
+            f"The microphones lie on a line at {axis_deg:.0f}°, and hear both its sides alike. "
+            "Put the line along y, so that it faces x; or give --field-of-view."
+        )
+    field_of_view = 360 if axis_deg is None else 180
+    log.info(f"The field of view is {field_of_view}°, all that this array can tell apart.")
+    return field_of_view
+
+
+def import_folder(
+    root: str | Path,
+    *,
+    out: str | Path = "data_manifest.yaml",
+    overwrite: bool = False,
+    geometry: str | Path | None = None,
+    units: Unit | None = None,
+    line: str | None = None,
+    circle: str | None = None,
+    first_azimuth: float = 0.0,
+    channels: str | Sequence[int] | None = None,
+    labels: str | Path | None = None,
+    fps: str | float | None = None,
+    field_of_view: float | None = None,
+    views: int = 1,
+    width: float | None = None,
+) -> Path:
+    """Import a folder of your own audio and labels.
+
+    Describe the array in one of three ways: by a geometry file, as a line or as a circle.
+
+    Parameters
+    ----------
+    root : str or pathlib.Path
+        The folder of recordings: multichannel files, or numbered mono files.
+    out : str or pathlib.Path
+        The manifest to write, or a folder for it.
+    overwrite : bool
+        Replace that manifest if it exists.
+    geometry : str or pathlib.Path, optional
+        A table or .npy file of the microphones' x, y and z, with one row a microphone.
+    units : {"m", "cm", "mm"}, optional
+        The unit of those coordinates, unless the table's headings state it.
+    line : str, optional
+        An evenly spaced line, as COUNT:LENGTH, such as 8:35cm. Channels run from right to left.
+    circle : str, optional
+        An evenly spaced circle, as COUNT:DIAMETER, such as 4:65mm. Channels run anticlockwise.
+    first_azimuth : float
+        The azimuth of the circle's channel 1, in degrees.
+    channels : str or list of int, optional
+        The audio's channels that are the microphones, counted from 1, such as 2..5 or 2,3,5. By
+        default all of them.
+    labels : str or pathlib.Path, optional
+        The folder of label files. By default that of the audio.
+    fps : float or str, optional
+        How many label frames there are a second. Labels in frames need it; otherwise it is 30.
+    field_of_view : float, optional
+        The angle in degrees, centred straight ahead, in which talkers are. By default 180 for a
+        line, and otherwise 360.
+    views : int
+        How many cameras there are, for labels in pixels.
+    width : float, optional
+        The width of the cameras' images, for labels in pixels.
+
+    Returns
+    -------
+    pathlib.Path
+        The manifest.
+
+    Examples
+    --------
+    >>> import numpy, soundfile
+    >>> Path("takes").mkdir()
+    >>> soundfile.write("takes/take1.wav", numpy.zeros((16000, 4)), 16000)
+    >>> import_folder("takes", out="takes", circle="4:65mm").as_posix()
+    'takes/data_manifest.yaml'
+    """
+    root = existing_folder(root)
+    label_root = existing_folder(labels) if labels else root
+    array = _array(geometry, units, line, circle, first_azimuth)
+    if width and not field_of_view:
+        raise AsdlError("Labels in pixels need the camera's --field-of-view.")
+    draft, positions = Draft.at(out, overwrite=overwrite), array.positions
+
+    given = None if channels is None else parse_channels(comma_text(channels))
+    if given and len(given) != len(positions):
+        raise AsdlError(
+            f"--channels lists {counted(len(given), 'channel')}, and the geometry has "
+            f"{counted(len(positions), 'microphone')}. Give one for each."
+        )
+    takes = find_takes(root, len(positions), given or array.channels)
+    picked = _picked(takes, array, given)
+
+    label_files = _label_files(label_root, takes, Path(geometry) if geometry else None)
+    if fps is None and (path := next(filter(counts_frames, label_files.values()), None)):
+        raise AsdlError(f"{path} counts in frames. Say how many there are a second: --fps 30.")
+    if field_of_view is None:
+        field_of_view = _widest_field_of_view(positions)
+    across_mm = 1000 * distances_m(positions).max()
+    log.info(
+        f"The array has {counted(len(positions), 'microphone')}, and is {across_mm:.0f} mm across."
+    )
+    rig: dict[str, Any] = {
+        "fps": 30 if fps is None else fps,
+        "field_of_view": field_of_view,
+        "array": {"mics": (positions + 0.0).tolist(), "channels": picked},
+        "views": {"count": views, "width": width},
+    }
+    splits = _splits(list(takes), list(label_files))
+    recordings = []
+    for name, take in takes.items():
+        entry = {"id": name, "audio": [*map(draft.name_of, take.paths)], "split": splits[name]}
+        if name in label_files:
+            entry["labels"] = draft.name_of(label_files[name])
+        recordings.append(validated(entry, Recording, take.paths[0]))
+    return draft.write(validated(rig, Rig, "The options"), recordings, _HEADING)

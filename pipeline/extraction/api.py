@@ -1,0 +1,134 @@
+"""`extract`: check its arguments, and choose where the work runs."""
+
+import operator
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+
+from asdl.features.errors import AsdlError, check_choice, check_range
+from asdl.pipeline.corpus.selection import Choices
+from asdl.pipeline.execution.threads import Workers
+from asdl.pipeline.extraction.extraction import (
+    ExtractionOptions,
+    forecast_extraction,
+    run_extraction,
+)
+from asdl.pipeline.store.codec import CODECS
+from asdl.pipeline.store.reader import Store
+from asdl.pipeline.store.writer import inspect_store
+
+_NOISES = ("independent", "diffuse")
+_MOST_WORKERS, _USUAL_BATCH_JOBS = 4096, 4
+
+
+def extract(
+    manifest: str | Path = "data_manifest.yaml",
+    store: str | Path = "feats.zarr",
+    *,
+    features: Choices = "all",
+    mics: Choices | None = None,
+    snr: Choices | None = None,
+    seed: int | None = None,
+    noise: str | None = None,
+    dtype: str | None = None,
+    workers: int | None = None,
+    scheduler: str | Path | None = None,
+    jobqueue: str | None = None,
+    part: tuple[int, int] = (0, 1),
+    dry_run: bool = False,
+    overwrite: bool = False,
+) -> Store | None:
+    """Compute features into a store, or add what it lacks.
+
+    A call that was stopped is continued by making it again.
+
+    Parameters
+    ----------
+    manifest : str or pathlib.Path
+        Describes the array and its recordings.
+    store : str or pathlib.Path
+        A folder that is new, empty or a store.
+    features : str or list of str
+        Feature sets, such as ``["gcc-ref", "bf7"]`` or ``"gcc-ref,bf7"``; or "all".
+    mics : int, str or list, optional
+        Microphone subsets, each by its count or its name in the manifest: ``[4, "wide"]`` or
+        ``"2..16"``. They are not channel numbers. By default the whole array.
+    snr : float, str or list, optional
+        "clean" or levels in dB of added pink noise, such as ``["clean", 10]``; or "all". By
+        default the manifest's.
+    seed : int, optional
+        Fixes the noise. By default the store's, or 0.
+    noise : {"independent", "diffuse"}, optional
+        How the noise relates between microphones. By default the store's, or independent.
+    dtype : {"float16", "float32"}, optional
+        The type of the stored values. By default the store's, or float16.
+    workers : int, optional
+        Threads, by default one a core. With `jobqueue` they are batch jobs, by default 4.
+    scheduler : str or pathlib.Path, optional
+        The address or scheduler file of a Dask cluster to work on.
+    jobqueue : {"slurm", "pbs", "sge", "lsf", "htcondor", "oar", "moab"}, optional
+        Start workers as batch jobs, as dask-jobqueue's configuration describes them.
+    part : (int, int)
+        ``(i, n)`` does only share i of n, counted from 0.
+    dry_run : bool
+        Write nothing, and log a forecast of bytes, files, memory and time at level INFO.
+    overwrite : bool
+        Replace features that were made from other audio or with other settings.
+
+    Returns
+    -------
+    Store or None
+        The open store. None after a dry run.
+
+    Examples
+    --------
+    >>> store = extract("data_manifest.yaml", "noisy.zarr", features="gcc-ref", snr=["clean", 10])
+    >>> store.snrs
+    ['clean', '10']
+    """
+    if seed is not None:
+        seed = operator.index(seed)  # the store's records cannot hold one of NumPy's integers
+    options = ExtractionOptions(
+        Path(manifest), Path(store), features, mics, snr, seed, noise, dtype, part, overwrite
+    )
+    _check_options(options)
+    if workers is not None:
+        check_range("workers", workers, 1, _MOST_WORKERS)
+    if scheduler and (jobqueue or workers):
+        raise AsdlError("--scheduler uses the workers that it has. Give it alone.")
+    if dry_run:
+        forecast_extraction(options, Workers(workers).count)
+        return None
+    root = options.store.absolute()
+    with _workers(workers, scheduler, jobqueue, root.parent) as pool:
+        run_extraction(options, pool)
+    # Only the finished requests, since another command may be writing its own just now.
+    return Store(root, inspect_store(root).requests)
+
+
+def _check_options(options: ExtractionOptions) -> None:
+    if options.seed is not None and options.seed < 0:
+        raise AsdlError(f"seed is {options.seed}. Give 0 or more.")
+    if options.noise is not None:
+        check_choice("noise", options.noise, _NOISES)
+    if options.dtype is not None:
+        check_choice("dtype", options.dtype, CODECS)
+    part, parts = options.part
+    if not 0 <= part < parts:
+        raise AsdlError(f"part is {options.part}. Give (i, n), with i from 0 to n - 1.")
+    if options.overwrite and parts > 1:
+        raise AsdlError("--overwrite would let parts delete each other's work. Run it alone.")
+
+
+def _workers(
+    count: int | None, scheduler: str | Path | None, jobqueue: str | None, shared: Path
+) -> AbstractContextManager[Workers]:
+    """Dask's distributed scheduler is slow to import, so only a cluster's user pays for it."""
+    if jobqueue:
+        from asdl.pipeline.execution.jobqueue import submitted
+
+        return submitted(jobqueue, count or _USUAL_BATCH_JOBS, shared)
+    if scheduler:
+        from asdl.pipeline.execution.cluster import joined
+
+        return joined(str(scheduler))
+    return nullcontext(Workers(count))

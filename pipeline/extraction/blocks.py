@@ -1,0 +1,96 @@
+"""The work that Dask runs: one block of one recording, from audio to finished shards."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import numpy as np
+
+from asdl.features.arrays import Bytes, Doubles, Floats, Ints
+from asdl.features.engine import BATCH, Engine, whole_tiles
+from asdl.features.kernels.simd import aligned_zeros
+from asdl.features.stft import excerpt
+from asdl.pipeline.corpus.selection import CLEAN
+from asdl.pipeline.execution.threads import WorkContext
+from asdl.pipeline.extraction.survey import noise_of
+from asdl.pipeline.io import files
+from asdl.pipeline.io.audio import Audio
+from asdl.pipeline.store import shards
+from asdl.pipeline.store.banks import Bank
+
+
+def noise_gain(power: float, noise_power: float | None, snr: str) -> np.float32:
+    """What to multiply a recording's noise by."""
+    if snr == CLEAN or not noise_power:
+        return np.float32(0)
+    return np.float32(np.sqrt(power / noise_power * 10 ** (-float(snr) / 10)))
+
+
+@dataclass(frozen=True)
+class BlockWork:
+    """Works through the block a chunk at a time, so its memory does not depend on any length."""
+
+    audio: Audio
+    banks: list[Bank]  # the same planes at different SNRs, which share the audio and the noise
+    block: int
+
+    @property
+    def weight(self) -> int:
+        return sum(bank.block_bytes(self.block)[0] for bank in self.banks)
+
+    def __call__(self, context: WorkContext) -> None:
+        banks = [bank for bank in self.banks if not bank.is_done(self.block)]
+        if not banks:
+            return  # another run of the same command got here first
+        for bank in banks:
+            bank.discard_if_damaged(self.block)
+        with ExitStack() as shard_files:
+            paths = [bank.shard_path(self.block) for bank in banks]
+            outs = [shard_files.enter_context(files.replacing(path)) for path in paths]
+            sums = self._write_shards(banks, outs, context)
+            with context.waiting():
+                shard_files.close()
+                for bank, total in zip(banks, sums, strict=True):
+                    content = bank.encode_sums(self.block, total)
+                    files.ensure(bank.sums_path(self.block), content, sync=True)
+
+    def _write_shards(
+        self, banks: list[Bank], outs: list[BinaryIO], context: WorkContext
+    ) -> Doubles:
+        bank = banks[0]
+        settings, form, source = bank.recipe.settings, bank.form, bank.source
+        frames = shards.block_frames(bank.frames, self.block)
+        noise, encoder = noise_of(bank.recipe, source.id), _Encoder(bank)
+        gains = [noise_gain(source.power, source.noise_power, bank.snr) for bank in banks]
+        sums = np.zeros((len(banks), form.planes, 2, form.width))
+        with self.audio.open() as read:
+            for first in frames[:: shards.CHUNK_FRAMES]:
+                count = min(shards.CHUNK_FRAMES, frames.stop - first)
+                span = (source.samples, settings, first, first + whole_tiles(count))
+                clean, starts = excerpt(read, *span)
+                unit_noise = excerpt(noise.read, *span)[0] if any(gains) else clean
+                for out, gain, total in zip(outs, gains, sums, strict=True):
+                    context.check()
+                    audio = clean + gain * unit_noise if gain else clean
+                    shards.append_chunks(out, encoder.encode(audio, starts, count, total))
+        for out, each in zip(outs, banks, strict=True):
+            shards.append_index(out, form, each.seal(self.block))
+        return sums
+
+
+class _Encoder:
+    """Turns audio into one step's chunks, converting each batch while it is still in cache."""
+
+    def __init__(self, bank: Bank) -> None:
+        self._form = form = bank.form
+        self._engine = Engine(bank.recipe.settings, bank.planes.planes)
+        self._batch = aligned_zeros(form.planes, BATCH, form.width)
+        self._chunks = form.chunks(form.planes)
+
+    def encode(self, audio: Floats, starts: Ints, count: int, sums: Doubles) -> Bytes:
+        codec = self._form.codec
+        self._chunks[:, count * self._form.width * codec.value_bytes :] = 0
+        for first in range(0, count, BATCH):
+            self._engine.fill(audio, starts[first : first + BATCH], self._batch)
+            codec.encode(self._batch[:, : count - first], self._chunks, first, sums)
+        return self._chunks

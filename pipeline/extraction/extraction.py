@@ -1,0 +1,359 @@
+"""The steps of an extraction: plan, survey the audio, write the metadata, compute the blocks."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from asdl.features.arrays import Floats
+from asdl.features.errors import AsdlError
+from asdl.features.planes import Subset
+from asdl.pipeline.corpus import selection
+from asdl.pipeline.corpus.corpus import open_corpus
+from asdl.pipeline.corpus.liveness import check_reference
+from asdl.pipeline.corpus.selection import Choices
+from asdl.pipeline.execution.threads import Workers
+from asdl.pipeline.extraction import forecast
+from asdl.pipeline.extraction.blocks import BlockWork
+from asdl.pipeline.extraction.coverage import Directions
+from asdl.pipeline.extraction.plan import ExtractionPlan, make_plan, share
+from asdl.pipeline.extraction.recipes import choose_recipe
+from asdl.pipeline.extraction.survey import Surveyed, survey
+from asdl.pipeline.io import files
+from asdl.pipeline.messages import counted, duration_text, log, size_text
+from asdl.pipeline.store import nodes, records, writer
+from asdl.pipeline.store.banks import Bank, declared_banks
+from asdl.pipeline.store.constants import constant_files
+from asdl.pipeline.store.records import Catalog, Entry, Request, Source
+from asdl.pipeline.store.wanted import Wanted
+from asdl.pipeline.tasks import labels_of, task_of
+
+_KEPT_LABEL_BYTES = 10**8  # beyond this, labels are read again when they are written
+_MOST_SNR_ERROR_DB = 0.1
+_MOST_SUBSETS_LISTED = 20
+
+
+@dataclass(frozen=True)
+class ExtractionOptions:
+    """As `extract` describes them. None means the manifest's, the store's or the usual value."""
+
+    manifest: Path
+    store: Path
+    features: Choices
+    mics: Choices | None
+    snr: Choices | None
+    seed: int | None
+    noise: str | None
+    dtype: str | None
+    part: tuple[int, int]
+    overwrite: bool
+
+
+def forecast_extraction(options: ExtractionOptions, workers: int) -> None:
+    """Say what `run_extraction` would write and cost."""
+    extraction = _Extraction(options)
+    plan = extraction.plan()
+    extraction.announce(plan)
+    log.info(forecast.cost(plan, extraction.corpus, workers))
+
+
+def run_extraction(options: ExtractionOptions, workers: Workers) -> None:
+    """Bring the store up to date with the manifest and the options, doing only what is missing."""
+    began = time.monotonic()
+    extraction = _Extraction(options)
+    plan = extraction.plan()
+    extraction.announce(plan)
+    remedy = "Free some, choose another --store, or ask for fewer features, subsets or SNRs."
+    files.check_room(extraction.root, plan.bytes, remedy)
+    extraction.survey(plan, workers)
+
+    extraction.claim_store()
+    extraction.delete_changed_recordings()
+    extraction.write_catalog()
+    plan = extraction.plan()  # again, now that the audio is known
+    extraction.write_request(plan)
+    extraction.write_recordings()
+    extraction.delete_stray_banks(plan)
+    work = extraction.prepare_banks(plan)
+
+    workers.run("Extracting", work)
+    extraction.finish(work, time.monotonic() - began)
+
+
+class _Extraction:
+    def __init__(self, options: ExtractionOptions) -> None:
+        self.options, self.root = options, options.store.absolute()
+        self.corpus = corpus = open_corpus(options.manifest)
+        manifest, subsets = corpus.manifest, corpus.manifest.array.named_subsets
+        self.wanted = Wanted.parse(
+            options.features,
+            options.mics,
+            manifest.snr if options.snr is None else options.snr,
+            partial(selection.find_subset, named=subsets, settings=corpus.settings),
+            corpus.settings,
+            task_of(corpus),
+        )
+        self.found = writer.inspect_store(self.root)
+        self.entries: dict[str, Entry] = {}
+        self.labels: dict[str, Floats] = {}
+        directions = Directions.gather(
+            self._read_labels(), manifest.labelling, corpus.settings.array
+        )
+        given = {"dtype": options.dtype, "seed": options.seed, "noise": options.noise}
+        self.recipe = choose_recipe(
+            options.store, self.found, corpus, directions, given, overwrite=options.overwrite
+        )
+        self.replacing = self.found.recipe not in (None, self.recipe)
+        if self.replacing:
+            self.found = writer.Contents()
+        self.catalog = Catalog(
+            self.recipe,
+            self.entries,
+            subsets,
+            manifest.views,
+            manifest.band is None,
+            manifest.events,
+        )
+        self.strays: dict[Path, str] = {}  # banks of other settings or audio, and where they lie
+        self.changed: list[str] = []  # recordings whose audio is not what the store took in
+        known = (writer.known_source(self.root, name) for name in corpus.audio)
+        self.sources = {source.id: source for source in known if source and not self.replacing}
+        frames = {name: self.recipe.settings.frames(a.samples) for name, a in corpus.audio.items()}
+        self.mine = share(frames, *options.part)
+
+    def _read_labels(self) -> Iterator[Floats]:
+        """Fill `entries` and `labels`, and yield each recording's labels if they are a talker's."""
+        kept = 0
+        for recording in self.corpus.manifest.recordings:
+            name, labels = recording.id, labels_of(self.corpus, recording)
+            digest = None if labels is None else nodes.digest(labels.tobytes())
+            samples = self.corpus.audio[name].samples
+            self.entries[name] = Entry(name, samples, recording.split, recording.group_name, digest)
+            if labels is None:
+                continue
+            kept += labels.nbytes
+            if kept < _KEPT_LABEL_BYTES:
+                self.labels[name] = labels
+            if task_of(self.corpus).one_source_at_a_time:
+                yield labels
+
+    def plan(self) -> ExtractionPlan:
+        """For the whole corpus. Audio that has not been surveyed yet counts as new."""
+        declared = declared_banks(self.found.requests)
+        find = partial(writer.unlisted_folders, self.root, self.recipe, self.sources.values())
+        if unlisted := find(declared):
+            # Another part may just have begun them, in which case its request is there by now.
+            self.found = writer.inspect_store(self.root)
+            declared = declared_banks(self.found.requests)
+            unlisted = {folder: s for folder, s in find(declared).items() if folder in unlisted}
+        lost, self.strays = [], {}
+        for folder, source in unlisted.items():
+            if bank := writer.bank_in(folder, self.root, self.recipe, source):
+                lost.append(bank)
+            else:
+                self.strays[folder] = source.id
+        sources = [
+            self.sources.get(name) or Source(name, audio.samples, "", "", 0.0, None)
+            for name, audio in self.corpus.audio.items()
+        ]
+        return make_plan(self.root, self.recipe, sources, self.wanted, declared, lost)
+
+    def announce(self, plan: ExtractionPlan) -> None:
+        seconds = sum(audio.seconds for audio in self.corpus.audio.values())
+        planes = counted(len(self.wanted.planes), "distinct plane")
+        log.info(
+            f"{counted(len(self.corpus.audio), 'recording')} ({duration_text(seconds)}), "
+            f"{planes}, SNR {', '.join(self.wanted.snrs)}."
+        )
+        if self.options.mics is not None:
+            log.info(_subsets_text(self.wanted.subsets))
+        if self.options.snr is None and len(self.wanted.snrs) < len(selection.ALL_SNRS):
+            log.info("`--snr all` would add noise at each of the paper's levels: 40 to 0 dB.")
+        log.info(
+            f"To write in {self.options.store}: {size_text(plan.bytes)} in {plan.files:,} files."
+        )
+        listed = self.found.catalog.entries if self.found.catalog else {}
+        if dropped := listed.keys() - self.corpus.audio:
+            log.info(
+                f"The manifest no longer lists {counted(len(dropped), 'recording')}, such as "
+                f"{min(dropped)!r}. Training will leave them out; their features stay on disk."
+            )
+
+    def survey(self, plan: ExtractionPlan, workers: Workers) -> None:
+        noisy = self.wanted.snrs != [selection.CLEAN]
+        for name in self.strays.values():  # whatever left them may have measured its own noise
+            self.sources[name] = replace(self.sources[name], noise_power=None)
+
+        def is_known(name: str) -> bool:
+            source, stamp = self.sources.get(name), self.corpus.audio[name].stamp
+            return bool(source and source.stamp == stamp and (source.noise_power or not noisy))
+
+        unknown = {name for name in self.mine if not is_known(name)}
+        adding, finishing = self._noise_with_dc(plan)
+        read = unknown | adding | finishing
+        surveyed = survey(
+            {name: audio for name, audio in self.corpus.audio.items() if name in read},
+            self.recipe,
+            workers,
+            with_noise=noisy,
+            with_band_check=self.catalog.band_measured,
+        )
+        for name in sorted(unknown):
+            for reference in self.wanted.references:
+                check_reference(self.corpus.audio[name], reference, surveyed[name].channel_powers)
+            old, new = self.sources.get(name), surveyed[name].source
+            if old and old.digest == new.digest:
+                new = replace(old, stamp=new.stamp, noise_power=old.noise_power or new.noise_power)
+            elif old and not self.options.overwrite:
+                raise AsdlError(
+                    f"{self.corpus.audio[name].paths[0]} has changed since {self.options.store} "
+                    f"took in recording {name!r}. Add --overwrite to compute changed recordings "
+                    "again."
+                )
+            elif old:
+                self.changed.append(name)
+            self.sources[name] = new
+        if noisy:
+            self._check_noise_level(surveyed, adding.union(self.changed), finishing)
+
+    def _noise_with_dc(self, plan: ExtractionPlan) -> tuple[set[str], set[str]]:
+        """In format 1, the recordings to get new noisy banks, and those to have some finished.
+
+        The first are of the whole corpus, since this part's request would bind the others.
+        """
+        adding: set[str] = set()
+        finishing: set[str] = set()
+        if self.recipe.format > 1:
+            return adding, finishing
+        declared = declared_banks(self.found.requests)
+        for bank, missing in plan.banks.items():
+            name = bank.source.id
+            if bank.snr == selection.CLEAN or not missing:
+                continue
+            if (
+                bank.planes not in declared.get(name, {}).get(bank.snr, ())
+                and not bank.is_started()
+            ):
+                adding.add(name)
+            elif name in self.mine:
+                finishing.add(name)
+        return adding, finishing
+
+    def _check_noise_level(
+        self, surveyed: dict[str, Surveyed], adding: set[str], finishing: set[str]
+    ) -> None:
+        """Format 1 counts DC as signal. Its banks are repaired as they were, but none is added."""
+        for name in sorted(adding | finishing):
+            excess_db = surveyed[name].excess_db
+            if excess_db <= _MOST_SNR_ERROR_DB:
+                continue
+            problem = (
+                f"{self.corpus.audio[name].paths[0]} has a DC offset, which {self.options.store} "
+                f"counts as signal because it is of format 1. That makes its noise {excess_db:.1f} "
+                "dB too strong. For true SNRs, extract to a new --store."
+            )
+            if name in adding:
+                raise AsdlError(problem)
+            log.info(f"{problem} Here, missing blocks get the same noise as the rest.")
+
+    def claim_store(self) -> None:
+        """Empty a store of other settings, or make sure that no rival command has a new one."""
+        if self.replacing:
+            writer.empty_store(self.root)
+        else:
+            writer.claim(self.root, self.catalog)
+
+    def delete_changed_recordings(self) -> None:
+        for name in self.changed:
+            writer.remove(records.recording_folder(self.root, name))
+
+    def write_catalog(self) -> None:
+        writer.write(self.recipe.files(self.root), sync=True)
+        writer.write(self.catalog.files(self.root), sync=True)
+
+    def write_request(self, plan: ExtractionPlan) -> None:
+        """Declare the new banks before any is begun, and write the constants that they use."""
+        requests = list(self.found.requests)
+        if plan.new:
+            request = Request(self.wanted.command, writer.versions(), plan.new)
+            writer.write(request.files(self.root, self.recipe), sync=True)
+            requests.append(request)
+        writer.clear_requests(self.root, self.recipe, self.found.broken_requests)
+        banks = {demand.planes for request in requests for demand in request.demands}
+        writer.write(constant_files(self.root, self.recipe, banks))
+
+    def write_recordings(self) -> None:
+        """The record and the labels of each recording in this part."""
+        for recording in self.corpus.manifest.recordings:
+            name = recording.id
+            if name not in self.mine:
+                continue
+            writer.write(self.sources[name].files(self.root))
+            labels = self.labels[name] if name in self.labels else labels_of(self.corpus, recording)
+            if labels is None:
+                writer.remove(records.recording_folder(self.root, name) / "labels")
+            else:
+                writer.write(records.label_files(self.root, self.recipe, name, labels))
+
+    def delete_stray_banks(self, plan: ExtractionPlan) -> None:
+        folders = {folder for folder, name in self.strays.items() if name in self.mine}
+        folders -= {bank.folder for bank in plan.banks}
+        for folder in folders:
+            writer.remove(folder)
+        if folders:
+            log.info(
+                f"Removed {counted(len(folders), 'folder')} made from other settings or audio."
+            )
+
+    def prepare_banks(self, plan: ExtractionPlan) -> list[BlockWork]:
+        """Write the metadata of this part's banks, and return the blocks that they lack."""
+        sharing_audio = defaultdict(list)
+        for bank, missing in plan.banks.items():
+            name = bank.source.id
+            if name not in self.mine:
+                continue
+            if not bank.is_sealed and bank.is_labelled_as_another():
+                missing = _mark_all_damaged(bank)
+            writer.write(bank.files())
+            for block in sorted(self.mine[name].intersection(missing)):
+                sharing_audio[name, block, bank.planes].append(bank)
+        return [
+            BlockWork(self.corpus.audio[name], banks, block)
+            for (name, block, _), banks in sharing_audio.items()
+        ]
+
+    def finish(self, work: list[BlockWork], seconds: float) -> None:
+        for bank in {bank for item in work for bank in item.banks}:
+            files.sweep(bank.shard_path(0).parent)
+            files.sweep(bank.sums_path(0).parent)
+        if records.read_recipe(self.root) != self.recipe:
+            raise AsdlError(
+                f"Another command gave {self.options.store} other settings. Use two stores."
+            )
+        part, parts = self.options.part
+        what = f"Part {part}/{parts} of {self.options.store}" if parts > 1 else self.options.store
+        done = "nothing to do"
+        if work:
+            written = sum(item.weight for item in work)
+            done = f"wrote {size_text(written)} in {duration_text(seconds)}"
+        log.info(f"{what} is complete: {done}.")
+
+
+def _subsets_text(subsets: dict[str, Subset]) -> str:
+    """So that `--mics 2,5,7,10` is not taken for four channels."""
+    lines = [f"{counted(len(subsets), 'microphone subset')}:"]
+    for name, subset in list(subsets.items())[:_MOST_SUBSETS_LISTED]:
+        channels = ", ".join(str(mic + 1) for mic in subset)
+        lines.append(f"  --mics {name} is channel{'s' if len(subset) > 1 else ''} {channels}")
+    if len(subsets) > _MOST_SUBSETS_LISTED:
+        lines.append(f"  and {len(subsets) - _MOST_SUBSETS_LISTED} more")
+    return "\n".join(lines)
+
+
+def _mark_all_damaged(bank: Bank) -> list[int]:
+    """Mark every block for redoing, before new metadata hides that the folder is another's."""
+    for block in bank.blocks:
+        bank.mark_path(block).touch()
+    return list(bank.blocks)

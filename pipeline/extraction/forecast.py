@@ -1,0 +1,61 @@
+"""What a plan will cost in memory and time."""
+
+import time
+
+import numpy as np
+
+from asdl.features.engine import BATCH, Engine
+from asdl.pipeline.corpus.corpus import Corpus
+from asdl.pipeline.extraction.plan import ExtractionPlan
+from asdl.pipeline.messages import counted, duration_text, size_text
+from asdl.pipeline.store import shards
+from asdl.pipeline.store.banks import Bank
+
+_PROCESS_BYTES = 250e6
+_DISK_BYTES_PER_S = 300e6
+# Besides the kernels: decoding and surveying a sample, and converting, checking and writing a byte.
+_S_PER_SAMPLE, _S_PER_BYTE = 20e-9, 1e-9
+
+
+def _worker_bytes(bank: Bank) -> float:
+    settings, form = bank.recipe.settings, bank.form
+    planes = form.planes * (form.chunk_bytes + BATCH * form.width * 4)
+    samples = int(settings.transform.centres(shards.CHUNK_FRAMES, shards.CHUNK_FRAMES + 1)[0])
+    audio_and_noise = (
+        5 * samples + 16 * settings.transform.sample_rate + 2 * BATCH * settings.transform.n_fft
+    )
+    return planes + 4 * settings.array.channels * audio_and_noise
+
+
+def _kernel_s_per_frame(bank: Bank) -> float:
+    settings, planes = bank.recipe.settings, bank.planes.planes
+    engine, starts = Engine(settings, planes), settings.transform.centres(0, BATCH)
+    shape = (settings.array.channels, starts[-1] + settings.transform.n_fft)
+    audio = np.random.default_rng(0).standard_normal(shape, np.float32)
+    out = np.empty((len(planes), BATCH, settings.width), np.float32)
+    engine.fill(audio, starts, out)  # compiles
+    began = time.perf_counter()
+    for _ in range(5):
+        engine.fill(audio, starts, out)
+    return (time.perf_counter() - began) / (5 * BATCH)
+
+
+def cost(plan: ExtractionPlan, corpus: Corpus, workers: int) -> str:
+    """The kernels are timed here and now; the disk's speed is assumed."""
+    frames = {
+        bank: sum(len(shards.block_frames(bank.frames, block)) for block in missing)
+        for bank, missing in plan.banks.items()
+        if missing
+    }
+    examples = {bank.planes: bank for bank in frames}
+    speeds = {planes: _kernel_s_per_frame(bank) for planes, bank in examples.items()}
+    audio = [corpus.audio[name] for name in {bank.source.id for bank in frames}]
+    cpu_s = sum(speeds[bank.planes] * count for bank, count in frames.items())
+    cpu_s += plan.bytes * _S_PER_BYTE + sum(a.samples * a.channels for a in audio) * _S_PER_SAMPLE
+    memory = _PROCESS_BYTES + workers * max(map(_worker_bytes, examples.values()), default=0)
+    seconds = max(cpu_s / workers, plan.bytes / _DISK_BYTES_PER_S)
+    return (
+        f"With {counted(workers, 'worker')}: about {size_text(memory)} of memory, and roughly "
+        f"{duration_text(seconds)} ({duration_text(cpu_s)} of CPU time, and a disk that writes "
+        f"{_DISK_BYTES_PER_S / 1e6:.0f} MB/s). Nothing was written."
+    )

@@ -1,1 +1,0 @@
-"""Manifests for data as it comes. docs/import.md describes each importer."""

@@ -1,0 +1,1 @@
+"""Files as bytes, text, tables and samples, whatever they mean."""

@@ -1,0 +1,222 @@
+"""A recording's audio: one multichannel file, or one mono file a microphone."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from asdl.features.arrays import Floats
+from asdl.features.errors import AsdlError
+from asdl.features.stft import Read
+from asdl.pipeline.io import wav
+from asdl.pipeline.messages import counted
+
+_LOUDEST = 2.0**32  # float files scaled like 32-bit integers pass; powers stay within float32
+# libsndfile reads a truncated file short, and says so only in its log.
+_MISSTATED = re.compile(r"(?im)^\s*(riff|riff size|form|data) *: (\d+) \(should be (\d+)\)")
+_TAG_BYTES = 1024  # what a tagger may append to a file without telling its header
+# FuMa's channels are W X Y Z, with W 3 dB down; ACN's are W Y Z X.
+_ACN_FROM_FUMA, _SN3D_GAINS = [0, 2, 3, 1], np.array([[2**0.5], [1], [1], [1]], np.float32)
+
+
+@dataclass(frozen=True)
+class _File:
+    path: Path
+    sample_rate: int
+    channels: int
+    samples: int
+    is_fuma: bool
+    data: wav.Data | None  # only where libsndfile would misread the file
+
+    @contextmanager
+    def open(self) -> Iterator[Read]:
+        if self.data:
+            with self.path.open("rb") as raw:
+                yield partial(self._read, partial(self.data.read, raw), self.data.is_float)
+        else:
+            with _opened(self.path) as file:
+                may_overflow = not file.subtype.startswith("PCM")
+                yield partial(self._read, partial(_decode, file), may_overflow)
+
+    def _read(
+        self, decode: Callable[[int, int], Floats], may_overflow: bool, start: int, stop: int
+    ) -> Floats:
+        samples = decode(start, stop)
+        if len(samples) < stop - start:
+            raise AsdlError(
+                f"{self.path} is truncated or damaged before {stop / self.sample_rate:.2f} s. "
+                "Copy or export it again."
+            )
+        if may_overflow and not np.abs(samples).max() <= _LOUDEST:
+            at, channel = np.argwhere(~(np.abs(samples) <= _LOUDEST))[0]
+            raise AsdlError(
+                f"{self.path} has the value {samples[at, channel]} in channel {channel + 1} at "
+                f"{(start + at) / self.sample_rate:.3f} s. Export it again with finite samples."
+            )
+        return samples.T[_ACN_FROM_FUMA] * _SN3D_GAINS if self.is_fuma else samples.T
+
+
+@dataclass(frozen=True)
+class Audio:
+    files: tuple[_File, ...]
+    file_stamp: str  # changes whenever a file does
+    picked: tuple[int, ...] | None = None  # of the files' channels, from 1; None is all, in order
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        return tuple(file.path for file in self.files)
+
+    @property
+    def sample_rate(self) -> int:
+        return self.files[0].sample_rate
+
+    @property
+    def samples(self) -> int:
+        return self.files[0].samples
+
+    @property
+    def seconds(self) -> float:
+        return self.samples / self.sample_rate
+
+    @property
+    def channels(self) -> int:
+        """How many `open` reads."""
+        return len(self.picked) if self.picked else self._file_channels
+
+    @property
+    def _file_channels(self) -> int:
+        return sum(file.channels for file in self.files)
+
+    @property
+    def stamp(self) -> str:
+        """Changes whenever the samples may: with a file, or with the way in which it is read."""
+        parts = [self.file_stamp]
+        if any(file.data or file.is_fuma for file in self.files):
+            parts.append("converted")
+        if self.picked:
+            parts.append("channels:" + ",".join(map(str, self.picked)))
+        return " ".join(parts)
+
+    def channel_name(self, channel: int) -> str:
+        """Where a user finds one of the channels that are read, counted from 0."""
+        number = self.picked[channel] if self.picked else channel + 1
+        return f"{self.paths[number - 1 if len(self.files) > 1 else 0]}: channel {number}"
+
+    def for_array(self, picked: Sequence[int] | None, *, is_ambisonic: bool) -> "Audio":
+        """The array's own channels: those picked, counted from 1, or else all."""
+        count = self._file_channels
+        if self.files[0].is_fuma and (picked or not is_ambisonic):
+            raise AsdlError(
+                f"{self.paths[0]} is ambisonic B-format. It suits only `array: {{format: foa}}`, "
+                "with no channels picked."
+            )
+        if not picked or list(picked) == list(range(1, count + 1)):
+            return self
+        if max(picked) > count:
+            raise AsdlError(
+                f"{self.paths[0]}: the recording has {counted(count, 'channel')}, so channel "
+                f"{max(picked)} cannot be picked. Give channels from 1 to {count}."
+            )
+        return replace(self, picked=tuple(picked))
+
+    @contextmanager
+    def open(self) -> Iterator[Read]:
+        with ExitStack() as stack:
+            readers = [stack.enter_context(file.open()) for file in self.files]
+
+            def read(start: int, stop: int) -> Floats:
+                samples = np.concatenate(
+                    [reader(start, stop) for reader in readers],
+                    out=np.empty((self._file_channels, stop - start), np.float32),
+                )
+                return samples[np.subtract(self.picked, 1)] if self.picked else samples
+
+            yield read
+        if _stamp(self.paths) != self.file_stamp:
+            raise AsdlError(f"{self.paths[0]} changed while it was being read. Run this again.")
+
+
+def inspect_audio(paths: Sequence[Path]) -> Audio:
+    """Check all that the headers can tell."""
+    files = tuple(map(_inspect_file, paths))
+    first = files[0]
+    for file in files:
+        if len(files) > 1 and file.channels != 1:
+            raise AsdlError(
+                f"{file.path} has {file.channels} channels. In a list, each file must be mono."
+            )
+        if (file.sample_rate, file.samples) != (first.sample_rate, first.samples):
+            raise AsdlError(
+                f"{file.path} has {file.samples} samples at {file.sample_rate} Hz, but "
+                f"{first.path} has {first.samples} at {first.sample_rate} Hz. Give mono files of "
+                "one length and rate."
+            )
+    return Audio(files, _stamp(paths))
+
+
+def _inspect_file(path: Path) -> _File:
+    with _opened(path) as file:
+        data = wav.find_data(path)
+        _check_stated_sizes(path, file, is_measured=data is not None)
+        samples = data.frames if data else file.frames
+        if not 0 < samples < 2**62:
+            raise AsdlError(f"{path} is empty, or does not state its length. Export it again.")
+        is_fuma = path.suffix.lower() == ".amb" or bool(data and data.is_fuma)
+        if is_fuma and file.channels != len(_ACN_FROM_FUMA):
+            raise AsdlError(
+                f"{path} is FuMa B-format with {counted(file.channels, 'channel')}. Export its "
+                "first order alone: W, X, Y and Z."
+            )
+        is_float = file.subtype in ("FLOAT", "DOUBLE")
+        if data and (data.frames, data.is_float) == (file.frames, is_float):
+            data = None
+        return _File(path, file.samplerate, file.channels, samples, is_fuma, data)
+
+
+def _stamp(paths: Sequence[Path]) -> str:
+    stats = [path.stat() for path in paths]
+    return " ".join(f"{s.st_size}:{s.st_mtime_ns}:{s.st_ctime_ns}:{s.st_ino}" for s in stats)
+
+
+def _opened(path: Path) -> soundfile.SoundFile:
+    if not path.is_file():
+        raise AsdlError(f"{path} does not exist. Paths in a manifest are relative to the manifest.")
+    try:
+        return soundfile.SoundFile(path)
+    except (soundfile.LibsndfileError, TypeError) as error:
+        reason = getattr(error, "error_string", "It has no header.")
+        raise AsdlError(
+            f"{path} ({path.stat().st_size} bytes) is not readable audio: {reason} "
+            "Give a WAV, RF64 or FLAC file."
+        ) from None
+
+
+def _check_stated_sizes(path: Path, file: soundfile.SoundFile, *, is_measured: bool) -> None:
+    """`is_measured` says that the true end of the samples is known, whatever the header states."""
+    for chunk, stated, found in _MISSTATED.findall(file.extra_info):
+        slack = 0 if chunk == "data" else 8  # some writers count the outer header's own bytes
+        if int(stated) > int(found) + slack and not wav.is_placeholder(int(stated)):
+            raise AsdlError(
+                f"{path} is truncated: its header promises {stated} bytes and it has {found}. "
+                "Copy or export it again."
+            )
+        if int(stated) + _TAG_BYTES < int(found) and not is_measured:
+            raise AsdlError(
+                f"{path} has {found} bytes, and its header states only {stated}. Export it again."
+            )
+    if file.format in ("WAV", "WAVEX") and path.stat().st_size > 2**32 + 8 and not is_measured:
+        raise AsdlError(f"{path} is over 4 GiB, which WAV cannot describe. Export it as RF64.")
+
+
+def _decode(file: soundfile.SoundFile, start: int, stop: int) -> Floats:
+    try:
+        file.seek(start)
+        samples: Floats = file.read(stop - start, "float32", always_2d=True)
+    except soundfile.LibsndfileError:
+        samples = np.empty((0, 0), np.float32)
+    return samples

@@ -1,0 +1,146 @@
+"""`simulate`: check its arguments, and hand them to the task's simulator."""
+
+import operator
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from asdl.features.errors import AsdlError, check_choice, check_range
+from asdl.pipeline.corpus.manifest import Rig
+from asdl.pipeline.io.yamlfile import read_yaml
+from asdl.pipeline.messages import log
+from asdl.pipeline.simulation import conversation, scenes
+from asdl.pipeline.simulation.output import MANIFEST
+from asdl.pipeline.simulation.scenario import Renderer, Scenario, write_corpus
+from asdl.pipeline.tasks import CORPUS_TASKS
+
+
+@dataclass(frozen=True)
+class _Simulator:
+    defaults: Scenario
+    renderers: Callable[[Scenario], Mapping[str, Renderer]]
+    folder: Path
+
+
+_SIMULATORS = {
+    "speaker": _Simulator(conversation.DEFAULTS, conversation.renderers, Path("data/simulated")),
+    "seld": _Simulator(scenes.DEFAULTS, scenes.renderers, Path("data/seld")),
+}
+# Each number's type and range.
+_NUMBERS: dict[str, tuple[Callable[[Any], float], float, float]] = {
+    "train": (operator.index, 1, 10_000),
+    "val": (operator.index, 0, 10_000),
+    "test": (operator.index, 0, 10_000),
+    "seconds": (float, 2, 300),
+    "sample_rate": (operator.index, 8000, 192_000),
+    "rt60": (float, 0.15, 1),
+}
+_NEAREST_M, _FARTHEST_M = 0.2, 10
+
+
+def simulate(
+    out: str | Path | None = None,
+    *,
+    task: str | None = None,
+    array: str | Path | None = None,
+    speech: str | Path | None = None,
+    train: int | None = None,
+    val: int | None = None,
+    test: int | None = None,
+    seconds: float | None = None,
+    sample_rate: int | None = None,
+    rt60: float = 0.3,
+    distance: Sequence[float] | None = None,
+    seed: int = 0,
+) -> Path:
+    """Make a labelled corpus in a simulated room. The same arguments give the same corpus.
+
+    Parameters
+    ----------
+    out : str or pathlib.Path, optional
+        A new or empty folder. By default data/simulated, or data/seld for that task.
+    task : {"speaker", "seld"}, optional
+        One talker at a time, or several sounds with classes. By default that of `array`, or else
+        "speaker".
+    array : str or pathlib.Path, optional
+        A manifest whose array, field of view, frame rate and views to use instead of the built-in
+        ones. It needs no recordings.
+    speech : str or pathlib.Path, optional
+        Real speech to use instead of synthetic: a subfolder of WAV or FLAC files for each talker.
+    train, val, test : int, optional
+        The count of recordings in each split. By default 14, 2 and 4; for seld 80, 8 and 24.
+    seconds : float, optional
+        The length of a recording. By default 12; for seld 30.
+    sample_rate : int, optional
+        In Hz. By default 48000; for seld 24000.
+    rt60 : float
+        The room's reverberation time, in seconds.
+    distance : (float, float), optional
+        The least and greatest distance of a source, in metres. By default 3 and 4; for seld 1
+        and 2.
+    seed : int
+        Fixes every random choice.
+
+    Returns
+    -------
+    pathlib.Path
+        The corpus's manifest.
+
+    Examples
+    --------
+    >>> manifest = simulate("room", array="data_manifest.yaml", train=1, val=0, test=0, seconds=2,
+    ...                     sample_rate=8000, rt60=0.15)
+    >>> manifest.as_posix()
+    'room/data_manifest.yaml'
+    """
+    given = _checked_numbers(
+        train=train, val=val, test=test, seconds=seconds, sample_rate=sample_rate, rt60=rt60
+    )
+    if seed < 0:
+        raise AsdlError(f"seed is {seed}. Give 0 or more.")
+    given["seed"] = operator.index(seed)
+    if distance is not None:
+        given["distance"] = _checked_distance(distance)
+    if speech is not None:
+        given["speech"] = Path(speech)
+    if task is not None:
+        check_choice("task", task, _SIMULATORS)
+    if array is not None:
+        given["rig"] = rig = read_yaml(Path(array), Rig)
+        if task not in (None, rig.task):
+            raise AsdlError(f"{array} is for the task {rig.task}. Add `task: {task}` to it.")
+        task = rig.task
+    simulator = _SIMULATORS[task or "speaker"]
+    scenario = replace(simulator.defaults, **given)
+    folder = simulator.folder if out is None else Path(out)
+    write_corpus(scenario, simulator.renderers, folder)
+    log.info(f"Next: {_extract_command(scenario.rig, folder / MANIFEST)}")
+    return folder / MANIFEST
+
+
+def _checked_numbers(**numbers: float | None) -> dict[str, Any]:
+    """Those that are given, each as one type, so that 6 and 6.0 name the same scenario."""
+    checked = {}
+    for name, value in numbers.items():
+        if value is not None:
+            convert, low, high = _NUMBERS[name]
+            check_range(name, value, low, high)
+            checked[name] = convert(value)
+    return checked
+
+
+def _checked_distance(distance: Sequence[float]) -> tuple[float, ...]:
+    if np.shape(distance) != (2,):
+        raise AsdlError(f"distance is {distance}. Give the least and the greatest, in metres.")
+    for metres in distance:
+        check_range("distance", metres, _NEAREST_M, _FARTHEST_M)
+    return tuple(map(float, distance))
+
+
+def _extract_command(rig: Rig, manifest: Path) -> str:
+    feature = CORPUS_TASKS[rig.task].basic_feature(rig.array.layout(rig.speed_of_sound))
+    return shlex.join(["asdl-extract", "--manifest", str(manifest), "--features", feature])

@@ -1,0 +1,36 @@
+"""The questions that extraction, the store and the checks ask of a task."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any, ClassVar
+
+from asdl.features.arrays import Floats
+from asdl.features.mic_array import MicArray
+from asdl.pipeline.corpus.labelling import Events
+from asdl.pipeline.corpus.manifest import Rig
+
+
+class CorpusTask(ABC):
+    """Labels are float32 (label frame, row, field)."""
+
+    row: ClassVar[str]
+    fields: ClassVar[tuple[str, ...]]
+    microphone_features: ClassVar[tuple[str, ...]]
+    basic_microphone_feature: ClassVar[str]
+    one_source_at_a_time: ClassVar[bool]  # if so, the labels are as `labels.talker` lays them out
+
+    def usual_features(self, array: MicArray) -> tuple[str, ...]:
+        """What `--features all` means."""
+        return ("foa-iv",) if array.ambisonic else self.microphone_features
+
+    def basic_feature(self, array: MicArray) -> str:
+        """The one to suggest for a first extraction."""
+        return "foa-iv" if array.ambisonic else self.basic_microphone_feature
+
+    @abstractmethod
+    def read_labels(self, path: Path, rig: Rig, frames: int, split: str) -> Floats:
+        """The labels of a recording that is `frames` label frames long."""
+
+    @abstractmethod
+    def stored_events(self, events: Events) -> dict[str, Any]:
+        """What a store's catalog records of the classes."""

@@ -1,0 +1,27 @@
+"""A corpus of sound events with classes, several at once."""
+
+from pathlib import Path
+from typing import Any
+
+from asdl.features.arrays import Floats
+from asdl.pipeline.corpus.labelling import Events
+from asdl.pipeline.corpus.labels import events as event_labels
+from asdl.pipeline.corpus.manifest import Rig
+from asdl.pipeline.tasks.corpus_task import CorpusTask
+
+
+class SeldCorpus(CorpusTask):
+    row = "track"
+    fields = event_labels.FIELDS
+    microphone_features = ("mic-gcc", "mic-salsa")
+    basic_microphone_feature = "mic-gcc"
+    one_source_at_a_time = False
+
+    def read_labels(self, path: Path, rig: Rig, frames: int, split: str) -> Floats:
+        listed = event_labels.read_events(path, rig.events.classes, "polar", frames)
+        if split == "test":
+            event_labels.require_some(listed, path)
+        return event_labels.stacked(listed, frames, rig.events)
+
+    def stored_events(self, events: Events) -> dict[str, Any]:
+        return {"events": events.model_dump()}

@@ -1,0 +1,25 @@
+"""A corpus with one talker at a time."""
+
+from pathlib import Path
+from typing import Any
+
+from asdl.features.arrays import Floats
+from asdl.features.registry import PAPER_FEATURES
+from asdl.pipeline.corpus.labelling import Events
+from asdl.pipeline.corpus.labels import talker, talker_files
+from asdl.pipeline.corpus.manifest import Rig
+from asdl.pipeline.tasks.corpus_task import CorpusTask
+
+
+class SpeakerCorpus(CorpusTask):
+    row = "view"
+    fields = talker.FIELDS
+    microphone_features = tuple(PAPER_FEATURES)
+    basic_microphone_feature = "gcc-ref"
+    one_source_at_a_time = True
+
+    def read_labels(self, path: Path, rig: Rig, frames: int, split: str) -> Floats:
+        return talker_files.read_labels(path, rig, frames)
+
+    def stored_events(self, events: Events) -> dict[str, Any]:
+        return {}
