@@ -10,6 +10,7 @@ from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # idle BLAS threads spin, and would count as CPU time
 
+import accuracy
 import computing
 import extracting
 import harness
@@ -28,6 +29,8 @@ SECTIONS = {
     "loader": learning.loader,
     "training": learning.training,
     "predicting": predicting.run,
+    "locating": accuracy.speed,
+    "accuracy": accuracy.run,
 }
 
 if __name__ == "__main__":

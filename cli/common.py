@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -26,9 +27,46 @@ device_option = click.option(
 model_option = click.option(
     "--model",
     show_default="paper on CUDA, otherwise small; for seld, coloc",
-    help="paper, small or srp. For seld: coloc, max-ov2, max-ov3 or multi-accdoa.",
+    help="paper, small, steered or srp. For seld: coloc, max-ov2, max-ov3 or multi-accdoa.",
 )
-variant_option = click.option("--model", help="Use a CoLoC run's weights as max-ov2 or max-ov3.")
+variant_option = click.option(
+    "--model",
+    show_default="the run's, or steered",
+    help="With no run, steered or srp. With a CoLoC run, max-ov2 or max-ov3.",
+)
+
+
+def array_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Those that describe an array, for audio that has no manifest."""
+    units = click.Choice(["m", "cm", "mm"], case_sensitive=False)
+    for option in (
+        channels_option,
+        click.option(
+            "--first-azimuth",
+            default=0.0,
+            help="The azimuth of the circle's channel 1, in degrees.",
+        ),
+        click.option(
+            "--circle",
+            metavar="COUNT:DIAMETER",
+            help="An evenly spaced circle, such as 4:65mm. Channels run anticlockwise.",
+        ),
+        click.option(
+            "--line",
+            metavar="COUNT:LENGTH",
+            help="An evenly spaced line, such as 8:35cm. Channels run from right to left.",
+        ),
+        click.option(
+            "--units", type=units, help="The unit of --geometry, unless its headings state it."
+        ),
+        click.option(
+            "--geometry", type=PATH, help="A table or .npy file of the microphones' x, y and z."
+        ),
+    ):
+        command = option(command)
+    return command
+
+
 tolerance_option = click.option(
     "--tolerance",
     show_default="2",

@@ -14,7 +14,11 @@ _OF_FILES = ("task", "tolerance", "classes", "prediction_form", "truth_form")
 
 
 @click.command("eval", cls=common.Command)
-@click.option("--run", type=PATH, help="A folder that asdl-train made.")
+@click.option(
+    "--run",
+    type=PATH,
+    help="A folder that asdl-train made. With --store alone, the shipped model is scored.",
+)
 @click.option("--store", type=PATH, show_default="the run's", help="Where the test recordings are.")
 @click.option(
     "--mics", show_default="the run's", help="Another subset, for a model that suits any array."
@@ -51,14 +55,14 @@ def evaluate(
     """Score a run, or predictions in files, on the test recordings."""
     from asdl import models
 
-    if run and not (predictions or truth):
+    if (run or options["store"]) and not (predictions or truth):
         scores = models.evaluate(run, **_given(options, _OF_A_RUN))
         about = ", ".join(f"{name} {scores[name]}" for name in ("model", "feature", "mics", "snr"))
     elif predictions and truth and not run:
         scores = models.score_files(predictions, truth, **_given(options, _OF_FILES))
         about = str(predictions)
     else:
-        raise click.UsageError("Give either --run, or --predictions and --truth.")
+        raise click.UsageError("Give --run or --store; or --predictions and --truth.")
     if as_json:
         common.print_json(scores)
     else:

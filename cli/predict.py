@@ -5,13 +5,15 @@ from typing import Any
 
 import click
 
-from asdl.cli.common import PATH, SPLITS, Command, channels_option, device_option, variant_option
+from asdl.cli.common import PATH, SPLITS, Command, array_options, device_option, variant_option
 
 
 @click.command(cls=Command)
 @click.argument("audio", type=PATH, nargs=-1)
-@click.option("--run", type=PATH, required=True, help="A folder that asdl-train made.")
-@channels_option
+@click.option(
+    "--run", type=PATH, show_default="the shipped model", help="A folder that asdl-train made."
+)
+@array_options
 @click.option("--manifest", type=PATH, help="Predict its recordings instead of AUDIO.")
 @click.option("--store", type=PATH, help="Predict from its cached features instead.")
 @click.option(
@@ -28,7 +30,7 @@ from asdl.cli.common import PATH, SPLITS, Command, channels_option, device_optio
 @device_option
 @click.option("--overwrite", is_flag=True, help="Replace earlier predictions.")
 def predict(audio: tuple[Path, ...], **options: Any) -> None:
-    """Apply a run to audio of any length."""
+    """Find when someone speaks and from where, in audio of any length."""
     from asdl import models
 
     models.predict(*audio, **options)

@@ -4,13 +4,11 @@ from typing import Any
 
 import click
 
-from asdl.cli.common import PATH, Command
+from asdl.cli.common import PATH, Command, array_options, variant_option
 
 
 @click.command(cls=Command)
-@click.argument(
-    "pictures", type=click.Choice(["features", "map", "tracks", "array", "beams"]), nargs=-1
-)
+@click.argument("pictures", nargs=-1, metavar="[features|map|tracks|array|beams]... [AUDIO]")
 @click.option("--out", type=PATH, default="pictures", help="A folder, or one .png, .pdf or .svg.")
 @click.option(
     "--store", type=PATH, show_default="the run's, or feats.zarr", help="The feature store."
@@ -36,8 +34,13 @@ from asdl.cli.common import PATH, Command
 @click.option(
     "--seconds", type=click.FloatRange(0, 600), default=30.0, help="How long a stretch to draw."
 )
+@array_options
+@variant_option
 def show(pictures: tuple[str, ...], **options: Any) -> None:
-    """Draw features, the SRP-PHAT map or tracks, the array and its beams."""
+    """Draw features, the SRP-PHAT map or tracks, the array and its beams.
+
+    Given an audio file, it draws where the shipped model, or --run, finds a talker.
+    """
     from asdl import models
 
     models.show(*pictures, **options)

@@ -13,7 +13,7 @@ from asdl.cli.common import PATH, Command, task_option
 @click.option(
     "--out",
     type=PATH,
-    show_default="data/simulated; for seld, data/seld",
+    show_default="data/simulated; if varied, data/varied; for seld, data/seld",
     help="A new or empty folder for the audio, the labels and the manifest.",
 )
 @click.option(
@@ -27,6 +27,23 @@ from asdl.cli.common import PATH, Command, task_option
     type=PATH,
     help="A folder of real speech to use instead of synthetic voices, with a subfolder of WAV or "
     "FLAC files for each talker.",
+)
+@click.option(
+    "--varied",
+    is_flag=True,
+    help="Give each recording its own room, talkers, levels and noises, instead of the quiet "
+    "studio.",
+)
+@click.option(
+    "--sounds",
+    type=PATH,
+    help="A folder of real sounds that are not speech, to play as noise. It implies --varied.",
+)
+@click.option(
+    "--responses",
+    type=PATH,
+    help="A folder of measured impulse responses, with mics.csv and sources.csv, to use instead "
+    "of simulated rooms. It implies --varied.",
 )
 @click.option(
     "--train", type=int, show_default="14; for seld, 80", help="How many training recordings."
@@ -48,13 +65,16 @@ from asdl.cli.common import PATH, Command, task_option
     help="The audio's sample rate, from 8000 to 192000 Hz.",
 )
 @click.option(
-    "--rt60", type=float, default=0.3, help="The room's reverberation time, from 0.15 to 1 second."
+    "--rt60",
+    type=float,
+    show_default="0.3; if varied, 0.15 to 1.05",
+    help="The room's reverberation time, from 0.15 to 1 second.",
 )
 @click.option(
     "--distance",
     type=float,
     nargs=2,
-    show_default="3 4; for seld, 1 2",
+    show_default="3 4; if varied, 0.5 5; for seld, 1 2",
     metavar="NEAR FAR",
     help="The least and greatest distance of a source from the array, from 0.2 to 10 metres.",
 )

@@ -10,13 +10,18 @@ from asdl.cli.common import (
     device_option,
     model_option,
     part_option,
-    store_option,
     tolerance_option,
 )
 
 
 @click.command(cls=Command, resumes=True)
-@store_option
+@click.option(
+    "--store",
+    type=PATH,
+    multiple=True,
+    default=["feats.zarr"],
+    help="The feature store. For the model steered, give it several times to learn from several.",
+)
 @click.option(
     "--feature",
     show_default="gcc-ref, or the best that the store has",
@@ -29,6 +34,13 @@ from asdl.cli.common import (
     help="The SNRs to train on together, such as clean,10 or all.",
 )
 @model_option
+@click.option(
+    "--from",
+    "start",
+    metavar="RUN",
+    show_default="the shipped weights for steered, otherwise scratch",
+    help="Start from the weights of this earlier run, or from scratch.",
+)
 @click.option(
     "--epochs",
     type=click.IntRange(1),

@@ -11,4 +11,4 @@ from .tasks.scores import Scores as Scores
 from .tasks.speaker.metrics import score as score
 from .training.training import Trained as Trained
 from .training.training import train as train
-from .viewer import show as show
+from .viewer.show import show as show

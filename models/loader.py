@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -18,8 +18,20 @@ from asdl.pipeline.corpus.selection import CLEAN
 from asdl.pipeline.store.reader import Store
 from asdl.pipeline.store.scaling import Scaler
 
-Batch = tuple[torch.Tensor, torch.Tensor]
+Batch = tuple[Any, torch.Tensor]  # what a network takes, and its targets
 _LEVEL_SPREAD_DB = 15.0
+
+
+class Sampler(Protocol):
+    """What the training loop draws batches from: `Clips`, or a model's own kind."""
+
+    def __len__(self) -> int: ...
+
+    def shuffled(
+        self, size: int, rng: np.random.Generator, *, augment: bool
+    ) -> list[list[Any]]: ...
+
+    def batch(self, clips: Sequence[Any]) -> Batch: ...
 
 
 @dataclass(frozen=True)
@@ -79,6 +91,7 @@ class Clips(Dataset[Batch]):
         decibel_channels: Sequence[int] = (),
     ) -> None:
         settings, task, planes = store.settings, task_in(store), store.planes(feature, mics)
+        self.store, self.planes = store, planes
         self.stacks = {
             (name, snr): store.stack(name, feature=feature, mics=mics, snr=snr)
             for name in recordings
@@ -155,7 +168,7 @@ def _labels(store: Store, name: str) -> Floats:
 
 
 class _Batches(Dataset[Any]):
-    def __init__(self, clips: Clips, batches: Sequence[Sequence[Clip]]) -> None:
+    def __init__(self, clips: Sampler, batches: Sequence[Sequence[Any]]) -> None:
         self.clips, self.batches = clips, batches
 
     def __len__(self) -> int:
@@ -169,7 +182,7 @@ class _Batches(Dataset[Any]):
 
 
 def load(
-    clips: Clips, batches: Sequence[Sequence[Clip]], device: torch.device, workers: int
+    clips: Sampler, batches: Sequence[Sequence[Any]], device: torch.device, workers: int
 ) -> Iterator[Batch]:
     """The batches on the device, read ahead by a thread, and by any worker processes."""
     loader = DataLoader(

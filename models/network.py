@@ -1,10 +1,12 @@
 """What the training loop needs of a network and of the way it is trained."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from asdl.features.planes import Plane
 from asdl.features.settings import Settings
@@ -53,7 +55,7 @@ class Shape:
 class Network(nn.Module):
     """From (clip, channel, time, bin) to the form of its task's targets, for each clip."""
 
-    def loss(self, features: Tensor, targets: Tensor) -> Tensor:
+    def loss(self, features: Any, targets: Tensor) -> Tensor:
         """The mean loss of a batch of the loader's clips."""
         raise NotImplementedError
 
@@ -63,26 +65,69 @@ def rise_and_fall(done: float, epochs: int) -> float:
     return min(0.05 + 20 * done / epochs, 1 - done / epochs)
 
 
+def adam(parameters: Iterable[nn.Parameter], weight_decay: float) -> Optimizer:
+    return torch.optim.AdamW(parameters, weight_decay=weight_decay, fused=True)
+
+
 @dataclass(frozen=True)
 class Model:
-    """A network with its recipe. One with no epochs learns nothing, and takes raw features."""
+    """A network with its recipe.
+
+    Attributes
+    ----------
+    build : callable
+        Makes the `Network` for a `Shape`.
+    epochs : int
+        A model with none learns nothing, and takes features that are not normalised.
+    rate : float
+        The learning rate.
+    rate_factor : callable
+        What to multiply the rate by, given the epochs done and the epochs in all.
+    feature_rates : mapping
+        Exceptions to `rate`, by feature.
+    batch_clips : int
+    epoch_per_view : bool
+        Whether an epoch visits each clip once for every view.
+    training_bytes : callable, optional
+        The memory that training needs for one STFT frame of a clip, if that can be too much.
+    features : tuple of str
+        The only feature sets that it takes, best first. By default any.
+    time_pool : int
+        STFT frames that the loader averages into one.
+    augment : bool
+        Whether to shift clips in time and level, and apply the task's symmetries.
+    task : {"speaker", "seld"}
+    any_array : bool
+        Whether it is told the geometry, so that one run suits every array with coordinates.
+    family : str, optional
+        Models of one family can use each other's weights.
+    weight_decay : float
+    optimiser : callable
+        Given the parameters and the weight decay.
+    sampler : callable, optional
+        Makes batches of its own kind from the `Clips` of one or more stores.
+    shipped_weights : callable, optional
+        Gives the weights that it starts from, and that serve with no training.
+    """
 
     build: Callable[[Shape], Network]
     epochs: int
     rate: float
-    rate_factor: Callable[[float, int], float] = rise_and_fall  # given the epochs done, and in all
-    feature_rates: Mapping[str, float] = field(default_factory=dict)  # exceptions to `rate`
+    rate_factor: Callable[[float, int], float] = rise_and_fall
+    feature_rates: Mapping[str, float] = field(default_factory=dict)
     batch_clips: int = 8
-    epoch_per_view: bool = False  # an epoch visits each clip once for every view
-    # The memory that training needs for one STFT frame of a clip, if that can be too much.
+    epoch_per_view: bool = False
     training_bytes: Callable[[Shape], int] | None = None
-    features: tuple[str, ...] = ()  # the only ones that it takes, best first
-    time_pool: int = 1  # frames that the loader averages as it decodes them
-    augment: bool = False  # by shifts in time and level, and by the task's symmetries
+    features: tuple[str, ...] = ()
+    time_pool: int = 1
+    augment: bool = False
     task: str = "speaker"
-    any_array: bool = False  # told the geometry, so one run suits every array with coordinates
-    family: str | None = None  # models of one family can use each other's weights
+    any_array: bool = False
+    family: str | None = None
     weight_decay: float = 0.0
+    optimiser: Callable[[Iterable[nn.Parameter], float], Optimizer] = adam
+    sampler: Callable[[Any], Any] | None = None
+    shipped_weights: Callable[[], dict[str, Any]] | None = None
 
     def rate_for(self, feature: str) -> float:
         return self.feature_rates.get(feature, self.rate)

@@ -197,7 +197,7 @@ def test_the_paper_trains_on_32_clips_and_visits_each_once_a_view(tmp_path, monk
     assert [len(batch) for batch in batches] == [32] * 6 and len(set.union(*batches)) == 64
     store, cpu = open_store(tmp_path / "s.zarr"), torch.device("cpu")
     for feature, rate in (("gcc-ref", 5e-4), ("salsa-lite", 7e-5), ("bf3", 1e-4)):
-        assert settle(store, cpu, feature=feature, model="paper").rate == rate
+        assert settle([store], cpu, feature=feature, model="paper").rate == rate
 
 
 def test_gradients_accumulate_where_memory_is_short(monkeypatch):

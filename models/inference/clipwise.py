@@ -9,12 +9,10 @@ from asdl.features.arrays import Floats
 from asdl.features.engine import Engine
 from asdl.features.stft import Read
 from asdl.models.levels import remove_gain
-from asdl.models.loader import Clips
 from asdl.models.network import Network
 from asdl.models.runs.checkpoint import Checkpoint
-from asdl.models.tasks.task import Predicted
 from asdl.models.windows import overlapping
-from asdl.pipeline.store.reader import Stack, Store
+from asdl.pipeline.store.reader import Stack
 
 _BATCH = 8
 Reader = Callable[[int, Floats], None]  # fills a clip's features, given its first label frame
@@ -82,33 +80,3 @@ def from_audio(
         out[:, length:] = 0
 
     return _predict(network, checkpoint, frames, read)
-
-
-def clips_for(
-    checkpoint: Checkpoint, store: Store, recordings: Sequence[str], snrs: Sequence[str]
-) -> Clips:
-    """Clips as the checkpoint's network takes them."""
-    return Clips(
-        store,
-        recordings,
-        feature=checkpoint.feature,
-        mics=checkpoint.mics,
-        snrs=snrs,
-        scaler=checkpoint.scaler,
-        time_pool=checkpoint.model.time_pool,
-        decibel_channels=checkpoint.decibel_channels,
-    )
-
-
-def predict_labelled(
-    network: Network, checkpoint: Checkpoint, store: Store, clips: Clips
-) -> list[Predicted]:
-    """For each recording and SNR of the clips."""
-    return [
-        Predicted(
-            store.entry(name).group,
-            np.concatenate(list(from_stack(network, checkpoint, stack))),
-            clips.labels[name],
-        )
-        for (name, _), stack in clips.stacks.items()
-    ]

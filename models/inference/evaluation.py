@@ -1,41 +1,37 @@
 """Score a finished run on a store's test recordings."""
 
 import os
-from pathlib import Path
 
 import torch
 
 from asdl.features.errors import AsdlError
-from asdl.models.inference import clipwise
+from asdl.models.inference import outputs
+from asdl.models.inference.choice import Choice
 from asdl.models.networks.registry import find_device
 from asdl.models.runs.checkpoint import Checkpoint
 from asdl.models.runs.run import Run
 from asdl.models.tasks.registry import task_in
 from asdl.models.tasks.scores import Scores
 from asdl.models.tasks.task import Predicted, Tolerance
-from asdl.pipeline.corpus.selection import snr_name
+from asdl.pipeline.corpus.selection import CLEAN, snr_name
 from asdl.pipeline.store.reader import Store, open_store
 
 
 def predict_tests(
-    run: Run, checkpoint: Checkpoint, store: Store, snr: str, device: torch.device
+    run: Run | None, checkpoint: Checkpoint, store: Store, snr: str, device: torch.device
 ) -> list[Predicted]:
     """The checkpoint must be one for this store."""
-    tests, learnt = store.labelled("test"), set(run.learnt_from)
+    tests = store.labelled("test")
     if not tests:
         raise AsdlError(f"{store.root} has no labelled test recordings. Add some to the manifest.")
-    for name in tests:
-        if store.audio_digest(name) in learnt:
-            raise AsdlError(
-                f"{store.root} tests on {name!r}, but {run.folder} learnt from the same audio. "
-                "Keep each recording in one split, and train again."
-            )
-    clips = clipwise.clips_for(checkpoint, store, tests, [snr])
-    return clipwise.predict_labelled(checkpoint.network(device), checkpoint, store, clips)
+    if run:
+        run.check_untrained_on(store, tests)
+    clips = outputs.clips_for(checkpoint, store, tests, [snr])
+    return outputs.predict_labelled(checkpoint.network(device), checkpoint, store, clips)
 
 
 def evaluate(
-    run: str | os.PathLike[str],
+    run: str | os.PathLike[str] | None = None,
     *,
     store: str | os.PathLike[str] | None = None,
     mics: int | str | None = None,
@@ -45,12 +41,12 @@ def evaluate(
     task: str | None = None,
     device: str | None = None,
 ) -> Scores:
-    """Score a run on the test recordings of a store.
+    """Score a run, or the shipped model, on the test recordings of a store.
 
     Parameters
     ----------
-    run : path
-        A folder that `train` made.
+    run : path, optional
+        A folder that `train` made. By default the shipped model, which needs `magphase` planes.
     store : Store or path, optional
         By default the one that the run learnt from.
     mics : int or str, optional
@@ -60,7 +56,7 @@ def evaluate(
     tolerance : float or str, optional
         Of F1: in degrees, or in pixels as "89px". By default 2.
     model : str, optional
-        Use a CoLoC run's weights as "max-ov2" or "max-ov3".
+        With no run, "steered" or "srp". With a CoLoC run, "max-ov2" or "max-ov3".
     task : {"speaker", "seld"}, optional
         Refuse a run of any other task.
     device : str, optional
@@ -76,15 +72,16 @@ def evaluate(
     >>> scores["feature"], scores["tolerance_deg"], 0 <= scores["f1"] <= 1
     ('gcc-ref', 5.0, True)
     """
-    saved = Run.open(Path(run))
-    checkpoint = saved.trained(model)
-    snr = snr_name(saved.spec.snrs[0] if snr is None else snr)
+    choice = Choice.of(run, model)
+    saved = choice.run
+    opened = saved.open_store() if saved and not store else open_store(store or "feats.zarr")
+    snrs = saved.spec.snrs if saved else opened.snrs
+    snr = snr_name(next(iter(snrs), CLEAN) if snr is None else snr)
+    checkpoint = choice.for_store(opened, snr, None if mics is None else str(mics))
     if task not in (None, checkpoint.labelling.task):
         raise AsdlError(
-            f"{saved.folder} is a run of the task {checkpoint.labelling.task}. Leave out --task."
+            f"{run or store} is of the task {checkpoint.labelling.task}. Leave out --task."
         )
-    opened = open_store(store) if store else saved.open_store()
-    checkpoint = checkpoint.for_store(opened, None if mics is None else str(mics))
     recordings = predict_tests(saved, checkpoint, opened, snr, find_device(device))
     return (
         task_in(opened)

@@ -1,90 +1,102 @@
-"""Recordings to predict, from a store, a manifest or bare files, each checked against the run."""
+"""Recordings to predict, from a store, a manifest or bare files, each checked against the model."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
+
+import torch
 
 from asdl.features.arrays import Floats
 from asdl.features.errors import AsdlError
-from asdl.models.inference import clipwise
-from asdl.models.network import Network
+from asdl.features.mic_array import MicArray
+from asdl.models.inference import outputs
+from asdl.models.inference.choice import Choice
+from asdl.models.inference.vetting import vet
 from asdl.models.runs.checkpoint import Checkpoint
-from asdl.models.tasks.registry import task_of
-from asdl.pipeline.corpus.corpus import Corpus, check_band
-from asdl.pipeline.corpus.liveness import check_reference, sampled_powers
+from asdl.pipeline.corpus.coordinates import Geometry
+from asdl.pipeline.corpus.corpus import Corpus
 from asdl.pipeline.io.audio import Audio, inspect_audio
 from asdl.pipeline.messages import counted
-from asdl.pipeline.store.reader import Store
+from asdl.pipeline.store.reader import Stack, Store
 
 
 @dataclass(frozen=True)
 class Take:
     name: str
     samples: int
-    outputs: Callable[[Network], Iterator[Floats]]
+    checkpoint: Checkpoint
+    source: Stack | Audio
+    trust: float = 1.0
+
+    @property
+    def frames(self) -> int:
+        return self.checkpoint.settings.label_frames(self.samples)
+
+    def outputs(self, device: torch.device) -> Iterator[Floats]:
+        network = self.checkpoint.network(device)
+        if isinstance(self.source, Stack):
+            yield from outputs.from_stack(network, self.checkpoint, self.source)
+            return
+        with self.source.open() as read:
+            yield from outputs.from_audio(network, self.checkpoint, read, self.samples, self.trust)
 
 
-def in_store(checkpoint: Checkpoint, store: Store, split: str | None, snr: str) -> Iterator[Take]:
+def in_store(choice: Choice, store: Store, split: str | None, snr: str) -> Iterator[Take]:
+    checkpoint = choice.for_store(store, snr)
     for entry in store.recordings:
         if split in (None, entry.split):
             stack = store.stack(entry.id, feature=checkpoint.feature, mics=checkpoint.mics, snr=snr)
-            outputs = partial(clipwise.from_stack, checkpoint=checkpoint, stack=stack)
-            yield Take(entry.id, entry.samples, outputs)
+            yield Take(entry.id, entry.samples, checkpoint, stack)
 
 
-def for_corpus(checkpoint: Checkpoint, corpus: Corpus) -> Checkpoint:
-    """The run's band and lags hold, since it learnt with them."""
-    settings, manifest = corpus.settings, corpus.manifest
-    if settings.transform.sample_rate == checkpoint.settings.transform.sample_rate:
-        settings = settings.with_band(checkpoint.settings.transform.band_hz)
-    if settings.is_met_by(checkpoint.settings):
-        settings = checkpoint.settings
-    task = task_of(settings, manifest.labelling)
-    return checkpoint.applied_to(task, manifest.array.named_subsets, corpus.path)
-
-
-def in_corpus(checkpoint: Checkpoint, corpus: Corpus, split: str | None) -> Iterator[Take]:
+def in_corpus(choice: Choice, corpus: Corpus, split: str | None) -> Iterator[Take]:
+    checkpoint = choice.for_corpus(corpus)
     for recording in corpus.manifest.recordings:
         if split in (None, recording.split):
-            yield _take(recording.id, corpus.audio[recording.id], checkpoint)
+            yield _vetted(recording.id, corpus.audio[recording.id], checkpoint)
 
 
 def in_files(
-    checkpoint: Checkpoint, paths: Sequence[Path], channels: Sequence[int] | None
+    choice: Choice, paths: Sequence[Path], array: Geometry | None, channels: Sequence[int] | None
 ) -> Iterator[Take]:
-    array = checkpoint.settings.array
-    if channels and len(channels) != array.channels:
-        raise AsdlError(
-            f"--channels lists {counted(len(channels), 'channel')}, and the run's array has "
-            f"{array.channels}. Give one for each microphone of the whole array."
-        )
+    """With no `array`, the files are from the run's own."""
     paths = list(dict.fromkeys(paths))
+    mic_array = MicArray.at(array.positions) if array else None
     stems_differ = len({path.stem for path in paths}) == len(paths)
     for path in paths:
-        audio = inspect_audio([path]).for_array(channels, is_ambisonic=array.ambisonic)
-        yield _take(path.stem if stems_differ else str(path), audio, checkpoint)
+        audio = inspect_audio([path])
+        checkpoint = choice.for_audio(mic_array, audio.sample_rate, path)
+        picked = picked_channels(checkpoint, array, path, audio.channels, channels)
+        audio = audio.for_array(picked, is_ambisonic=checkpoint.settings.array.ambisonic)
+        yield _vetted(path.stem if stems_differ else str(path), audio, checkpoint)
 
 
-def _take(name: str, audio: Audio, checkpoint: Checkpoint) -> Take:
-    settings, path = checkpoint.settings, audio.paths[0]
-    if audio.channels != settings.array.channels:
+def picked_channels(
+    checkpoint: Checkpoint,
+    array: Geometry | None,
+    source: Path | str,
+    count: int,
+    given: Sequence[int] | None,
+) -> Sequence[int] | None:
+    """Which of the source's channels are the microphones, from 1; or None if all of them are."""
+    if array:
+        return array.picked(source, count, given)
+    mics = checkpoint.settings.array.channels
+    if given and len(given) != mics:
         raise AsdlError(
-            f"{path} has {counted(audio.channels, 'channel')}, and the run's array has "
-            f"{settings.array.channels}. Give the whole array's audio, and pick from more channels "
-            "with --channels. Mono files need a --manifest."
+            f"--channels lists {counted(len(given), 'channel')}, and the run's array has "
+            f"{mics}. Give one for each microphone of the whole array."
         )
-    if audio.sample_rate != settings.transform.sample_rate:
+    if not given and count != mics:
         raise AsdlError(
-            f"{path} is at {audio.sample_rate} Hz, and the run learnt at "
-            f"{settings.transform.sample_rate} Hz. Record at that rate, or train at this one."
+            f"{source} has {counted(count, 'channel')}, and the run's array has {mics}. Give the "
+            "whole array's audio, and pick from more channels with --channels. Mono files need a "
+            "--manifest."
         )
-    check_reference(audio, checkpoint.subset[0], sampled_powers(audio))
-    if any(plane.kind == "gcc" for plane in checkpoint.shape.planes):
-        check_band(audio, settings)
+    return given
 
-    def outputs(network: Network) -> Iterator[Floats]:
-        with audio.open() as read:
-            yield from clipwise.from_audio(network, checkpoint, read, audio.samples)
 
-    return Take(name, audio.samples, outputs)
+def _vetted(name: str, audio: Audio, checkpoint: Checkpoint) -> Take:
+    with audio.open() as read:
+        found = vet(checkpoint, read, audio.samples, audio.paths[0], audio.channel_name)
+    return Take(name, audio.samples, found.checkpoint, audio, found.trust)

@@ -10,10 +10,18 @@ from asdl.models.networks.coloc import COLOCS
 from asdl.models.networks.paper import PAPER
 from asdl.models.networks.small import SMALL
 from asdl.models.networks.srp import SRP
+from asdl.models.networks.steered.model import STEERED
 from asdl.models.tasks.task import Task
 from asdl.pipeline.execution.threads import allocated_cores
 
-MODELS = {"paper": PAPER, "small": SMALL, "srp": SRP, **COLOCS, "multi-accdoa": MULTI_ACCDOA}
+MODELS = {
+    "paper": PAPER,
+    "small": SMALL,
+    "srp": SRP,
+    "steered": STEERED,
+    **COLOCS,
+    "multi-accdoa": MULTI_ACCDOA,
+}
 _GROUP = "asdl.models"
 
 

@@ -89,13 +89,14 @@ class Checkpoint:
         return Shape(self.settings, planes, self.labelling)
 
     @classmethod
-    def untrained(
-        cls, model: str, feature: str, settings: Settings, labelling: Labelling
+    def ready_made(
+        cls, name: str, feature: str, settings: Settings, labelling: Labelling
     ) -> "Checkpoint":
         """A model that needs no training, on a whole array."""
-        subset = tuple(range(settings.array.channels))
+        subset, shipped = tuple(range(settings.array.channels)), find_model(name).shipped_weights
         raw = Scaler.identity(len(planes_of(feature, subset, settings)), settings.width)
-        return cls(model, feature, str(len(subset)), subset, settings, labelling, raw)
+        made = cls(name, feature, str(len(subset)), subset, settings, labelling, raw)
+        return replace(made, weights=shipped()) if shipped else made
 
     def for_store(self, store: Store, mics: str | None = None) -> Self:
         applied = self.applied_to(task_in(store), store.catalog.subsets, store.root, mics)
@@ -121,10 +122,13 @@ class Checkpoint:
             mics = (
                 self.mics if settings.array == self.settings.array else str(settings.array.channels)
             )
-        subset = find_subset(mics, subsets, settings)
+        return self.on(settings, task.labelling, mics, find_subset(mics, subsets, settings))
+
+    def on(self, settings: Settings, labelling: Labelling, mics: str, subset: Subset) -> Self:
+        """For a model that suits any array."""
         raw = Scaler.identity(len(planes_of(self.feature, subset, settings)), settings.width)
         return replace(
-            self, mics=mics, subset=subset, settings=settings, labelling=task.labelling, scaler=raw
+            self, mics=mics, subset=subset, settings=settings, labelling=labelling, scaler=raw
         )
 
     def _differences(self, task: Task, subsets: Mapping[str, Subset], mics: str) -> str:

@@ -36,6 +36,7 @@ class Spec:
     seed: int
     data: str  # a digest of the recordings that it learns from
     crop: int | None = None  # label frames
+    start: str | None = None  # a digest of the weights that it starts from, if not random ones
 
     @property
     def digest(self) -> str:
@@ -139,6 +140,15 @@ class Run:
                 f"{found.feature}, model {found.model_name}. Train again with --overwrite."
             )
         return found
+
+    def check_untrained_on(self, store: Store, tests: Sequence[str]) -> None:
+        learnt = set(self.learnt_from)
+        for name in tests:
+            if store.audio_digest(name) in learnt:
+                raise AsdlError(
+                    f"{store.root} tests on {name!r}, but {self.folder} learnt from the same "
+                    "audio. Keep each recording in one split, and train again."
+                )
 
     def open_store(self) -> Store:
         if not self.store.is_dir():

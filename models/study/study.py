@@ -5,12 +5,14 @@ import os
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from asdl.features import geometry
+from asdl.features import grid as places
 from asdl.features.errors import AsdlError
 from asdl.models.networks.registry import find_device, find_model, model_name
 from asdl.models.runs import run as runs
@@ -22,6 +24,7 @@ from asdl.models.tasks.registry import task_in
 from asdl.models.tasks.speaker.task import SpeakerTask
 from asdl.models.tasks.task import Tolerance
 from asdl.models.training.choices import settle
+from asdl.models.training.start import shipped
 from asdl.pipeline.corpus.selection import extract_command, ordered_snrs
 from asdl.pipeline.io import files
 from asdl.pipeline.messages import counted, log
@@ -118,6 +121,12 @@ class Study:
             self.grids = grids_of(plan, self.store.settings)
         except AsdlError as error:
             raise AsdlError(f"{name}: {error}") from None
+        # A model that draws its own subsets learns once, from every SNR, for all the conditions.
+        self.is_one_run = bool(model.sampler)
+        if self.is_one_run:
+            snrs = tuple(ordered_snrs(snr for grid in self.grids for snr in grid.snrs))
+            features = list(model.features)
+            self.grids = [replace(grid, features=features, snrs=snrs) for grid in self.grids]
         for grid in self.grids:
             for condition in grid:
                 known = self.tests.get(condition, [])
@@ -147,6 +156,11 @@ class Study:
             self.store.subset(condition.mics)  # a mistyped subset stops the whole study
         try:
             self._trial(condition)
+            if self.is_one_run:
+                array = self.store.settings.array
+                places.Grid.of(
+                    array.positions[list(self.store.subset(condition.mics))], array.speed_of_sound
+                )
         except AsdlError as error:
             return str(error)
         return None
@@ -184,17 +198,20 @@ class Study:
         self, c: Condition, seed: int = 0, rate: float | None = None, model: str | None = None
     ) -> Trial:
         spec = settle(
-            self.store,
+            [self.store],
             self.device,
             feature=c.feature,
-            mics=c.mics,
+            mics=None if self.is_one_run and not model else c.mics,
             snr=",".join(c.snrs),
             model=model or self.model,
             epochs=self.epochs,
             rate=rate,
             seed=seed,
         )
-        return Trial(self.store, spec, self.out / spec.default_folder(), self.tolerance)
+        start = shipped(spec.model)
+        if start:
+            spec = replace(spec, start=start.digest)
+        return Trial(self.store, spec, self.out / spec.default_folder(), self.tolerance, c.mics)
 
     def _tuning(self, feature: str) -> list[Trial]:
         """One trial a rate, on the feature's largest subset and fewest SNRs."""
@@ -239,6 +256,9 @@ class Study:
                 for c in self.conditions:
                     if c.feature == feature:
                         yield from ((trial, self.tests[c]) for trial in self._trials(c))
+        elif self.is_one_run:
+            for c in self.conditions:
+                yield from ((trial, self.tests[c]) for trial in self._trials(c)[part::parts])
         else:
             longest_first = sorted(self.conditions, key=self._cost, reverse=True)
             every = [(trial, self.tests[c]) for c in longest_first for trial in self._trials(c)]
@@ -250,9 +270,10 @@ class Study:
 
     def announce(self) -> None:
         features = {c.feature for c in self.conditions}
+        runs_a_seed = 1 if self.is_one_run else len(self.conditions)
         tuning = f", after trying {self.rates_tried} rates for each of {len(features)} features"
         log.info(
-            f"{counted(len(self.conditions) * len(self.seeds), 'run')} of the model {self.model}"
+            f"{counted(runs_a_seed * len(self.seeds), 'run')} of the model {self.model}"
             f"{tuning if self.rates_tried else ''}."
         )
         if self.refused:

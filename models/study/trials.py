@@ -14,6 +14,7 @@ from asdl.models.runs import run as runs
 from asdl.models.runs.run import Run, Spec
 from asdl.models.tasks.speaker.task import SpeakerTask
 from asdl.models.tasks.task import Tolerance
+from asdl.models.training.start import shipped
 from asdl.models.training.training import train_run
 from asdl.pipeline.io import files
 from asdl.pipeline.messages import log
@@ -31,6 +32,7 @@ class Trial:
     spec: Spec
     folder: Path
     tolerance: Tolerance
+    mics: str  # the subset that it is tested on
 
     @property
     def _task(self) -> SpeakerTask:
@@ -51,7 +53,7 @@ class Trial:
 
     def _result_path(self, snr: str) -> Path:
         names = self.store.labelled("test")
-        tests = runs.data_digest(self.store, names, self.spec.feature, self.spec.mics)
+        tests = runs.data_digest(self.store, names, self.spec.feature, self.mics)
         return self.folder / f"test-{snr}-{nodes.digest([tests, self._tolerance_deg])[:6]}.json"
 
     def result(self, snr: str) -> dict[str, Any] | None:
@@ -74,7 +76,14 @@ class Trial:
         (self.folder / _FAILURE).unlink(missing_ok=True)
         try:
             if not self._scores():
-                train_run(self.store, self.spec, self.folder, device, self.tolerance)
+                train_run(
+                    [self.store],
+                    self.spec,
+                    shipped(self.spec.model),
+                    self.folder,
+                    device,
+                    self.tolerance,
+                )
             for snr in test_snrs:
                 if not self._result_path(snr).exists():
                     self._test(snr, device)
@@ -87,7 +96,9 @@ class Trial:
 
     def _test(self, snr: str, device: torch.device) -> None:
         run = Run.open(self.folder)
-        recordings = predict_tests(run, run.trained(), self.store, snr, device)
+        recordings = predict_tests(
+            run, run.trained().for_store(self.store, self.mics), self.store, snr, device
+        )
         counts: dict[str, Any] = {}
         for recording in recordings:
             found = self._task.counts(recording, self.tolerance)

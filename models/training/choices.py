@@ -1,6 +1,7 @@
 """Settle what the user left open about a run, and divide its recordings into folds."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -13,11 +14,12 @@ from asdl.models.runs.run import Spec, data_digest
 from asdl.models.tasks.registry import task_in
 from asdl.pipeline.corpus.selection import CLEAN, parse_snrs
 from asdl.pipeline.messages import counted
+from asdl.pipeline.store.nodes import digest
 from asdl.pipeline.store.reader import Store
 
 
 def settle(
-    store: Store,
+    stores: Sequence[Store],
     device: torch.device,
     *,
     feature: str | None = None,
@@ -31,10 +33,17 @@ def settle(
     seed: int = 0,
 ) -> Spec:
     """What was left open becomes the store's best feature, largest subset and cleanest SNR."""
-    task = task_in(store)
+    if not stores:
+        raise AsdlError("No store is given. Give one or more.")
+    store, task = stores[0], task_in(stores[0])
     snrs = parse_snrs(snr) if snr else store.snrs[:1] or [CLEAN]
     name = model_name(model, device, task)
     recipe = find_model(name)
+    if len(stores) > 1 and not recipe.sampler:
+        raise AsdlError(
+            f"--store is given {len(stores)} times, and the model {name} learns from one. "
+            "Give it once, or give --model steered."
+        )
     if feature:
         feature = feature_name(feature)
         if recipe.features and feature not in recipe.features:
@@ -47,11 +56,17 @@ def settle(
         check_range("rate", rate, 1e-12, 1)
     check_range("seed", seed, 0, 2**32)
     epochs = (epochs or recipe.epochs) if recipe.epochs else 0
+    if crop and recipe.sampler:
+        raise AsdlError(f"The model {name} cuts its own clips. Leave out --crop.")
     if crop and not (epochs and 2 <= crop <= task.clip_length):
         raise AsdlError(
             f"--crop is {crop}. Give 2 to {task.clip_length} frames, for a model that learns."
         )
     data = data_digest(store, store.labelled("train", "val"), feature, mics)
+    for other in stores[1:]:
+        model_name(name, device, task_in(other))  # refuses a store of another task
+        held = best_held(other, snrs[0], feature, None)
+        data = digest([data, data_digest(other, other.labelled("train", "val"), *held)])
     rate = rate or recipe.rate_for(feature)
     return Spec(feature, mics, snrs, name, epochs, rate, folds, seed, data, crop)
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from asdl.features.errors import AsdlError
-from asdl.models.loader import Batch, Clips, load
+from asdl.models.loader import Batch, Sampler, load
 from asdl.models.network import Network
 from asdl.models.runs.checkpoint import Checkpoint
 from asdl.models.training.memory import clips_at_once
@@ -39,7 +39,7 @@ def _passes(checkpoint: Checkpoint) -> int:
     return checkpoint.labelling.views.count if checkpoint.model.epoch_per_view else 1
 
 
-def epoch_clips(checkpoint: Checkpoint, clips: Clips) -> int:
+def epoch_clips(checkpoint: Checkpoint, clips: Sampler) -> int:
     """How many clips one epoch trains on."""
     return _passes(checkpoint) * len(clips)
 
@@ -47,8 +47,10 @@ def epoch_clips(checkpoint: Checkpoint, clips: Clips) -> int:
 def accumulate(network: Network, batch: Batch, at_once: int, scaler: torch.amp.GradScaler) -> float:
     """Add the gradient of a batch's mean loss, a few clips at a time. Returns that loss."""
     count, total = len(batch[0]), 0.0
-    parts = -(-count // at_once)
-    for features, targets in zip(*(x.tensor_split(parts) for x in batch), strict=True):
+    parts = [batch]
+    if count > at_once:
+        parts = list(zip(*(x.tensor_split(-(-count // at_once)) for x in batch), strict=True))
+    for features, targets in parts:
         loss = network.loss(features, targets) * (len(features) / count)
         scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
         total += loss.item()
@@ -69,14 +71,16 @@ class Loop:
     def fit(
         self,
         checkpoint: Checkpoint,
-        clips: Clips,
+        clips: Sampler,
         validate: Callable[[Network], dict[str, float | None]],
         save: Callable[[], None],
     ) -> None:
         """Train until the checkpoint's history has all its epochs."""
         model, history = checkpoint.model, checkpoint.history
         self.clock.clips_left -= len(history) * epoch_clips(checkpoint, clips)
-        frames = (checkpoint.crop or clips.length) * clips.frames_per_label
+        frames = (
+            checkpoint.crop or checkpoint.task.clip_length
+        ) * checkpoint.settings.frames_per_label
         at_once = clips_at_once(model, checkpoint.shape, frames, self.device)
         if at_once < model.batch_clips:
             log.info(
@@ -84,9 +88,7 @@ class Loop:
             )
         torch.manual_seed(self.seed)
         network = checkpoint.network(self.device)
-        optimiser = torch.optim.AdamW(
-            network.parameters(), weight_decay=model.weight_decay, fused=True
-        )
+        optimiser = model.optimiser(network.parameters(), model.weight_decay)
         scaler = torch.amp.GradScaler(enabled=self.device.type == "cuda")
         if checkpoint.optimiser:
             optimiser.load_state_dict(checkpoint.optimiser["adam"])
@@ -106,7 +108,8 @@ class Loop:
             with progress(f"Epoch {epoch + 1}", len(batches)) as advance:
                 for step, batch in enumerate(load(clips, batches, self.device, self.workers)):
                     factor = model.rate_factor(epoch + step / len(batches), self.epochs)
-                    optimiser.param_groups[0]["lr"] = self.rate * factor
+                    for group in optimiser.param_groups:
+                        group["lr"] = self.rate * factor
                     optimiser.zero_grad()
                     total += accumulate(network, batch, at_once, scaler) / len(batches)
                     scaler.step(optimiser)

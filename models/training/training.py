@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from asdl.features.errors import AsdlError
-from asdl.models.inference import clipwise
+from asdl.models.inference import outputs
 from asdl.models.inference.evaluation import predict_tests
 from asdl.models.networks.registry import find_device
 from asdl.models.plots.history import loss_curve
@@ -22,6 +22,7 @@ from asdl.models.tasks.task import Predicted, Tolerance
 from asdl.models.training.choices import group_folds, settle
 from asdl.models.training.fit import Fit
 from asdl.models.training.loop import Clock, Loop, epoch_clips
+from asdl.models.training.start import Start, earlier_run, shipped
 from asdl.pipeline.execution.threads import allocated_cores
 from asdl.pipeline.io import files
 from asdl.pipeline.io.tables import csv_text
@@ -50,12 +51,13 @@ class Trained:
 
 
 def train(
-    store: str | os.PathLike[str] = "feats.zarr",
+    store: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = "feats.zarr",
     *,
     feature: str | None = None,
     mics: int | str | None = None,
     snr: str | float | Sequence[str | float] | None = None,
     model: str | None = None,
+    start: str | os.PathLike[str] | None = None,
     epochs: int | None = None,
     rate: float | None = None,
     crop: int | None = None,
@@ -72,7 +74,8 @@ def train(
 
     Parameters
     ----------
-    store : Store or path
+    store : Store or path, or a sequence of them
+        The model "steered" can learn from several. Scores are on the first.
     feature : str, optional
         By default the best that the store holds.
     mics : int or str, optional
@@ -81,6 +84,9 @@ def train(
         "clean" or dB. Several are trained on together. By default the cleanest.
     model : str, optional
         By default "paper" on CUDA and otherwise "small"; for seld, "coloc".
+    start : path or "scratch", optional
+        An earlier run, whose weights to start from. By default "steered" starts from the shipped
+        weights, and other models from scratch.
     epochs : int, optional
     rate : float, optional
         The learning rate. It and the epochs are by default the model's own.
@@ -112,11 +118,18 @@ def train(
     >>> sorted(run.scores), 0 <= run.scores["test"]["clean"]["f1"] <= 1
     (['test', 'val'], True)
     """
-    opened, chosen_device = open_store(store), find_device(device)
+    paths = [store] if isinstance(store, str | os.PathLike) else list(store)
+    stores, chosen_device = [open_store(path) for path in paths], find_device(device)
     if snr is not None and not isinstance(snr, str):
         snr = ",".join(map(str, snr)) if isinstance(snr, Sequence) else str(snr)
+    begin = earlier_run(start)
+    if begin and (earlier := begin.checkpoint):
+        model, feature = model or earlier.model_name, feature or earlier.feature
+        crop = crop or earlier.crop
+        if not earlier.model.any_array:
+            mics = mics or earlier.mics
     spec = settle(
-        opened,
+        stores,
         chosen_device,
         feature=feature,
         mics=None if mics is None else str(mics),
@@ -128,14 +141,24 @@ def train(
         folds=folds,
         seed=seed,
     )
+    if start is None:
+        begin = shipped(spec.model)
+    if begin:
+        begin.check_suits(spec, stores[0])
+        spec = replace(spec, start=begin.digest)
     folder = Path(out) if out else spec.default_folder()
-    scores = train_run(opened, spec, folder, chosen_device, tolerance, workers, part, overwrite)
+    if begin and begin.folder and begin.folder.resolve() == folder.resolve():
+        raise AsdlError(f"{folder} is both --from and --out. Give --out a new folder.")
+    scores = train_run(
+        stores, spec, begin, folder, chosen_device, tolerance, workers, part, overwrite
+    )
     return Trained(folder, scores)
 
 
 def train_run(
-    store: Store,
+    stores: Sequence[Store],
     spec: Spec,
+    start: Start | None,
     folder: Path,
     device: torch.device,
     tolerance: Tolerance = None,
@@ -143,22 +166,27 @@ def train_run(
     part: tuple[int, int] = (0, 1),
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Returns the scores, if no other part is unfinished."""
+    """Returns the scores, which are on the first store, if no other part is unfinished."""
     if overwrite and part[1] > 1:
         raise AsdlError("--overwrite would let parts delete each other's work. Run it alone.")
-    final, folds = Fit(store, spec, store.labelled("train"), store.labelled("val")), []
+    store, folds = stores[0], []
+    final = Fit(stores, spec, start, store.labelled("train"), store.labelled("val"))
     if spec.folds:
         known = store.labelled("train", "val")
         for fold in group_folds(store, spec.folds, spec.seed):
-            folds.append(Fit(store, spec, [name for name in known if name not in fold], fold))
+            rest = [name for name in known if name not in fold]
+            folds.append(Fit(stores, spec, start, rest, fold))
     # Whatever would stop the scoring is to stop the run before it trains.
-    clipwise.clips_for(final.checkpoint, store, store.labelled("test"), spec.snrs)
+    outputs.clips_for(final.checkpoint, store, store.labelled("test"), spec.snrs)
     final.checkpoint.network(device)
     final.checkpoint.task.tolerance_deg(tolerance)
-    learnt = sorted({store.audio_digest(name) for name in final.clips.targets})
-    run = Run(folder, spec, store.root, learnt).claim(overwrite=overwrite)
+    run = Run(
+        folder, spec, store.root, sorted(final.learnt.union(start.learnt_from if start else ()))
+    )
+    run.check_untrained_on(store, store.labelled("test"))
+    run = run.claim(overwrite=overwrite)
     if spec.epochs:
-        clips = counted(len(final.clips), "clip")
+        clips = counted(len(final.training), "clip")
         log.info(f"Training on {device}, with {clips}, in {folder}: {spec.title}.")
     else:
         log.info(f"Scoring in {folder}: {spec.title}.")
@@ -167,7 +195,9 @@ def train_run(
     fits = {folder / runs.FOLDS / str(n) / runs.CHECKPOINT: fit for n, fit in enumerate(folds, 1)}
     fits[folder / runs.CHECKPOINT] = final
     mine = list(fits)[part[0] :: part[1]]
-    clock = Clock(spec.epochs * sum(epoch_clips(fits[p].checkpoint, fits[p].clips) for p in mine))
+    clock = Clock(
+        spec.epochs * sum(epoch_clips(fits[p].checkpoint, fits[p].training) for p in mine)
+    )
     loop = Loop(spec.epochs, spec.rate, spec.seed, device, workers, clock)
     if (folder / runs.SCORES).exists():
         log.info("That run has finished already; --overwrite would train it again.")

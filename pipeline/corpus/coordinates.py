@@ -1,6 +1,8 @@
 """Microphone coordinates from a table or a NumPy file, or of a line or circle."""
 
+import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +15,7 @@ from asdl.features.arrays import Doubles
 from asdl.features.errors import AsdlError
 from asdl.pipeline.io.tables import Table, bare_table, find_table
 from asdl.pipeline.io.text import plain_number, read_text
+from asdl.pipeline.messages import counted
 
 Unit = Literal["m", "cm", "mm"]
 UNITS = {"m": 1.0, "cm": 0.01, "mm": 0.001}
@@ -30,9 +33,63 @@ class Geometry:
     positions: Doubles  # (microphone, xyz) in metres
     channels: list[int] | None = None  # what a `channel` column says of each, in rising order
 
+    def check_channels(self, given: Sequence[int] | None) -> None:
+        if given and len(given) != len(self.positions):
+            raise AsdlError(
+                f"--channels lists {counted(len(given), 'channel')}, and the geometry has "
+                f"{counted(len(self.positions), 'microphone')}. Give one for each."
+            )
 
-def read_geometry(path: Path, units: str | None) -> Geometry:
-    """The unit is in the headings, or is `units`; it is never guessed."""
+    def picked(self, path: Path | str, count: int, given: Sequence[int] | None) -> list[int] | None:
+        """Which of a file's channels are the microphones, from 1; or None if all of them are."""
+        mics = len(self.positions)
+        self.check_channels(given)
+        if count < mics:
+            raise AsdlError(
+                f"{path} has {counted(count, 'channel')}, and the geometry has {mics} microphones. "
+                "Correct one of them; mono files must begin or end with their channel's number, "
+                "and need `asdl import folder`."
+            )
+        if given or count == mics:
+            return list(given) if given else None
+        problem = (
+            f"{path}: the recording has {count} channels, and the geometry has {mics} microphones."
+        )
+        remedy = "Say which channels they are, counting from 1, as in --channels 2..5."
+        if not self.channels:
+            raise AsdlError(f"{problem} {remedy}")
+        if self.channels[0] == 0 or self.channels == list(range(1, mics + 1)):
+            raise AsdlError(
+                f"{problem} Its channel column, {self.channels[0]} to {self.channels[-1]}, may "
+                f"count from 0 or only number the rows. {remedy}"
+            )
+        return self.channels
+
+
+def described(
+    table: str | os.PathLike[str] | None,
+    units: str | None,
+    as_line: str | None,
+    as_circle: str | None,
+    first_deg: float,
+    *,
+    small_is_metres: bool = False,
+) -> Geometry:
+    """From the options --geometry, --units, --line, --circle and --first-azimuth."""
+    if table and not as_line and not as_circle:
+        return read_geometry(Path(table), units, small_is_metres=small_is_metres)
+    if as_line and not table and not as_circle:
+        return Geometry(line(as_line))
+    if as_circle and not table and not as_line:
+        return Geometry(circle(as_circle, first_deg))
+    raise AsdlError("Describe the array with one of --geometry, --line and --circle.")
+
+
+def read_geometry(path: Path, units: str | None, *, small_is_metres: bool = False) -> Geometry:
+    """The unit is in the headings, or is `units`.
+
+    With `small_is_metres`, an array that spans under 1 needs none: no other unit is possible.
+    """
     is_numpy = path.suffix.lower() == ".npy"
     table = None if is_numpy else find_table(path, [("x", "y")])
     if table:
@@ -43,6 +100,8 @@ def read_geometry(path: Path, units: str | None) -> Geometry:
         channels, stated = None, set()
     if units:
         stated.add(units)
+    if small_is_metres and not stated and geometry.distances_m(positions).max() < 1:
+        stated.add("m")
     if len(stated) != 1 or not stated <= UNITS.keys():
         found = f"is in {' and '.join(sorted(stated))}" if stated else "states no unit"
         raise AsdlError(

@@ -33,12 +33,12 @@ def recording_end_hz(audio: Audio) -> float:
         return spectrum_end_hz(read, audio.samples, audio.sample_rate)
 
 
-def check_band(audio: Audio, settings: Settings) -> None:
+def check_band(source: str | Path, end_hz: float, settings: Settings) -> None:
     """Refuse audio, such as upsampled audio, that leaves much of GCC-PHAT's band empty."""
-    end_hz, top_hz = recording_end_hz(audio), settings.transform.band_hz[1]
+    top_hz = settings.transform.band_hz[1]
     if end_hz < 0.75 * top_hz:
         raise AsdlError(
-            f"{audio.paths[0]} is empty above {end_hz:.0f} Hz, but the band reaches {top_hz:.0f} "
+            f"{source} is empty above {end_hz:.0f} Hz, but the band reaches {top_hz:.0f} "
             f"Hz, which would spoil its GCC-PHAT. Put `band: [0, {end_hz:.0f}]` in the manifest, "
             "extract to a new store and train on that."
         )

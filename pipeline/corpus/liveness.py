@@ -4,13 +4,13 @@ import numpy as np
 
 from asdl.features.arrays import Doubles
 from asdl.features.errors import AsdlError
-from asdl.pipeline.io.audio import Audio
+from asdl.features.stft import Read
 
 DEAD_DB = 25
 _EXCERPTS, _EXCERPT_SAMPLES = 128, 4096
 
 
-def check_reference(audio: Audio, reference: int, powers: Doubles) -> None:
+def check_reference(channel_name: str, reference: int, powers: Doubles) -> None:
     """`reference` counts from 0. A recording that is silent on every channel passes."""
     others = np.delete(powers, reference)
     if not others.any():
@@ -23,17 +23,23 @@ def check_reference(audio: Audio, reference: int, powers: Doubles) -> None:
     else:
         state = "never changes"
     raise AsdlError(
-        f"{audio.channel_name(reference)} {state}, and it is the reference microphone, without "
+        f"{channel_name} {state}, and it is the reference microphone, without "
         "which no speech is found. Check its cable and gain, or use a subset that leaves out "
         f"microphone {reference + 1}."
     )
 
 
-def sampled_powers(audio: Audio) -> Doubles:
+def dead_channels(powers: Doubles) -> list[int]:
+    """From 0. In a recording that is silent on every channel, none is dead."""
+    return np.flatnonzero(
+        powers < np.sort(powers)[len(powers) // 2] * 10 ** (-DEAD_DB / 10)
+    ).tolist()
+
+
+def sampled_powers(read: Read, samples: int) -> Doubles:
     """Each channel's power without its DC offset, in excerpts spread over the recording."""
-    length = min(_EXCERPT_SAMPLES, audio.samples)
-    count = min(_EXCERPTS, -(-audio.samples // length))
-    starts = np.linspace(0, audio.samples - length, count).astype(int).tolist()
-    with audio.open() as read:
-        powers = [read(start, start + length).var(axis=1, dtype=np.float64) for start in starts]
-    return np.asarray(np.mean(powers, axis=0))
+    length = min(_EXCERPT_SAMPLES, samples)
+    count = min(_EXCERPTS, -(-samples // length))
+    starts = np.linspace(0, samples - length, count).astype(int).tolist()
+    powers = [read(start, start + length).var(axis=1) for start in starts]
+    return np.asarray(np.mean(powers, axis=0, dtype=np.float64))

@@ -10,7 +10,7 @@ from asdl.features.arrays import Doubles
 from asdl.features.errors import AsdlError
 from asdl.features.geometry import distances_m, line_axis_deg
 from asdl.pipeline.corpus import coordinates
-from asdl.pipeline.corpus.coordinates import Geometry, Unit
+from asdl.pipeline.corpus.coordinates import Unit
 from asdl.pipeline.corpus.labels.talker_files import counts_frames
 from asdl.pipeline.corpus.manifest import Recording, Rig
 from asdl.pipeline.corpus.selection import comma_text, parse_channels
@@ -35,37 +35,6 @@ _HEADING = """\
 # Drafted by `asdl import folder`. Check the splits, and give recordings of one scene one group.
 # Metres; x forward, y left, z up; azimuth is positive to the left.
 """
-
-
-def _picked(takes: dict[str, Take], array: Geometry, given: list[int] | None) -> list[int] | None:
-    """The files' channels that are the microphones, or None if all of them are."""
-    mics = len(array.positions)
-    for take in takes.values():
-        if take.channels < mics:
-            raise AsdlError(
-                f"{take.paths[0]} has {counted(take.channels, 'channel')}, and the geometry has "
-                f"{mics} microphones. Correct one of them; mono files must begin or end with "
-                "their channel's number."
-            )
-    wider = next((take for take in takes.values() if take.channels > mics), None)
-    if given or not wider:
-        return given
-    problem = (
-        f"{wider.paths[0]}: the recording has {wider.channels} channels, and the geometry has "
-        f"{mics} microphones."
-    )
-    remedy = "Say which channels they are, counting from 1, as in --channels 2..5."
-    if not array.channels:
-        raise AsdlError(f"{problem} {remedy}")
-    if array.channels[0] == 0 or array.channels == list(range(1, mics + 1)):
-        raise AsdlError(
-            f"{problem} Its channel column, {array.channels[0]} to {array.channels[-1]}, may count "
-            f"from 0 or only number the rows. {remedy}"
-        )
-    log.info(
-        f"The microphones are channels {', '.join(map(str, array.channels))}, counting from 1."
-    )
-    return array.channels
 
 
 def _label_files(root: Path, takes: dict[str, Take], ignored: Path | None) -> dict[str, Path]:
@@ -114,22 +83,6 @@ def _splits(names: list[str], labelled: list[str]) -> dict[str, str]:
         )
     chosen += ["train"] * len(drawn)
     return dict.fromkeys(names, "test") | dict(zip(drawn, chosen, strict=False)) | named
-
-
-def _array(
-    table: str | Path | None,
-    units: Unit | None,
-    line: str | None,
-    circle: str | None,
-    first_azimuth: float,
-) -> Geometry:
-    if table and not line and not circle:
-        return coordinates.read_geometry(Path(table), units)
-    if line and not table and not circle:
-        return Geometry(coordinates.line(line))
-    if circle and not table and not line:
-        return Geometry(coordinates.circle(circle, first_azimuth))
-    raise AsdlError("Describe the array with one of --geometry, --line and --circle.")
 
 
 def _widest_field_of_view(positions: Doubles) -> int:
@@ -213,19 +166,18 @@ def import_folder(
     """
     root = existing_folder(root)
     label_root = existing_folder(labels) if labels else root
-    array = _array(geometry, units, line, circle, first_azimuth)
+    array = coordinates.described(geometry, units, line, circle, first_azimuth)
     if width and not field_of_view:
         raise AsdlError("Labels in pixels need the camera's --field-of-view.")
     draft, positions = Draft.at(out, overwrite=overwrite), array.positions
 
     given = None if channels is None else parse_channels(comma_text(channels))
-    if given and len(given) != len(positions):
-        raise AsdlError(
-            f"--channels lists {counted(len(given), 'channel')}, and the geometry has "
-            f"{counted(len(positions), 'microphone')}. Give one for each."
-        )
+    array.check_channels(given)
     takes = find_takes(root, len(positions), given or array.channels)
-    picked = _picked(takes, array, given)
+    picks = [array.picked(take.paths[0], take.channels, given) for take in takes.values()]
+    picked = next(filter(None, picks), None)
+    if picked and not given:
+        log.info(f"The microphones are channels {', '.join(map(str, picked))}, counting from 1.")
 
     label_files = _label_files(label_root, takes, Path(geometry) if geometry else None)
     if fps is None and (path := next(filter(counts_frames, label_files.values()), None)):

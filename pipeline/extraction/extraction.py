@@ -202,7 +202,8 @@ class _Extraction:
         )
         for name in sorted(unknown):
             for reference in self.wanted.references:
-                check_reference(self.corpus.audio[name], reference, surveyed[name].channel_powers)
+                channel = self.corpus.audio[name].channel_name(reference)
+                check_reference(channel, reference, surveyed[name].channel_powers)
             old, new = self.sources.get(name), surveyed[name].source
             if old and old.digest == new.digest:
                 new = replace(old, stamp=new.stamp, noise_power=old.noise_power or new.noise_power)

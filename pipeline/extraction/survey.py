@@ -9,7 +9,7 @@ import numpy as np
 
 from asdl.features.arrays import Doubles, Floats
 from asdl.features.noise import PinkNoise
-from asdl.pipeline.corpus.corpus import check_band
+from asdl.pipeline.corpus.corpus import check_band, recording_end_hz
 from asdl.pipeline.execution.threads import WorkContext, Workers
 from asdl.pipeline.io.audio import Audio
 from asdl.pipeline.store import nodes
@@ -68,7 +68,7 @@ class _Span:
     def __call__(self, context: WorkContext) -> tuple[str, _Moments, float, float]:
         """The digest, the moments, format 1's energy with DC, and the energy of the noise."""
         if self.with_band_check and not self.start:
-            check_band(self.audio, self.recipe.settings)
+            check_band(self.audio.paths[0], recording_end_hz(self.audio), self.recipe.settings)
         noise, stop = noise_of(self.recipe, self.name), self.start + self.weight
         digest, energy, noise_energy = hashlib.sha256(), 0.0, 0.0
         pieces = []

@@ -16,6 +16,8 @@ from asdl.pipeline.messages import log
 from asdl.pipeline.simulation import conversation, scenes
 from asdl.pipeline.simulation.output import MANIFEST
 from asdl.pipeline.simulation.scenario import Renderer, Scenario, write_corpus
+from asdl.pipeline.simulation.studio import STUDIO
+from asdl.pipeline.simulation.varied import recording as varied_recording
 from asdl.pipeline.tasks import CORPUS_TASKS
 
 
@@ -24,8 +26,17 @@ class _Simulator:
     defaults: Scenario
     renderers: Callable[[Scenario], Mapping[str, Renderer]]
     folder: Path
+    feature: str | None = None  # to suggest next, if not the task's usual one
 
 
+_VARIED = {
+    "speaker": _Simulator(
+        varied_recording.VariedScenario(STUDIO),
+        varied_recording.renderers,
+        Path("data/varied"),
+        "magphase",
+    ),
+}
 _SIMULATORS = {
     "speaker": _Simulator(conversation.DEFAULTS, conversation.renderers, Path("data/simulated")),
     "seld": _Simulator(scenes.DEFAULTS, scenes.renderers, Path("data/seld")),
@@ -48,12 +59,15 @@ def simulate(
     task: str | None = None,
     array: str | Path | None = None,
     speech: str | Path | None = None,
+    varied: bool = False,
+    sounds: str | Path | None = None,
+    responses: str | Path | None = None,
     train: int | None = None,
     val: int | None = None,
     test: int | None = None,
     seconds: float | None = None,
     sample_rate: int | None = None,
-    rt60: float = 0.3,
+    rt60: float | None = None,
     distance: Sequence[float] | None = None,
     seed: int = 0,
 ) -> Path:
@@ -71,17 +85,25 @@ def simulate(
         ones. It needs no recordings.
     speech : str or pathlib.Path, optional
         Real speech to use instead of synthetic: a subfolder of WAV or FLAC files for each talker.
+    varied : bool
+        Give each recording its own room, talkers, levels and noises, instead of the quiet studio.
+        The default folder is then data/varied.
+    sounds : str or pathlib.Path, optional
+        A folder of real sounds that are not speech, to play as noise. It implies `varied`.
+    responses : str or pathlib.Path, optional
+        A folder of measured impulse responses, with mics.csv and sources.csv, to use instead of
+        simulated rooms. It implies `varied`, and gives the array.
     train, val, test : int, optional
         The count of recordings in each split. By default 14, 2 and 4; for seld 80, 8 and 24.
     seconds : float, optional
         The length of a recording. By default 12; for seld 30.
     sample_rate : int, optional
         In Hz. By default 48000; for seld 24000.
-    rt60 : float
-        The room's reverberation time, in seconds.
+    rt60 : float, optional
+        The room's reverberation time, in seconds. By default 0.3; if varied, 0.15 to 1.05.
     distance : (float, float), optional
-        The least and greatest distance of a source, in metres. By default 3 and 4; for seld 1
-        and 2.
+        The least and greatest distance of a source, in metres. By default 3 and 4; if varied
+        0.5 and 5; for seld 1 and 2.
     seed : int
         Fixes every random choice.
 
@@ -115,11 +137,37 @@ def simulate(
             raise AsdlError(f"{array} is for the task {rig.task}. Add `task: {task}` to it.")
         task = rig.task
     simulator = _SIMULATORS[task or "speaker"]
+    if varied or sounds or responses:
+        if (task or "speaker") not in _VARIED:
+            raise AsdlError(f"--varied, --sounds and --responses are not for the task {task}.")
+        simulator = _VARIED[task or "speaker"]
+        given |= _varied_options(given, sounds, responses)
     scenario = replace(simulator.defaults, **given)
     folder = simulator.folder if out is None else Path(out)
     write_corpus(scenario, simulator.renderers, folder)
-    log.info(f"Next: {_extract_command(scenario.rig, folder / MANIFEST)}")
+    log.info(f"Next: {_extract_command(scenario.rig, folder / MANIFEST, simulator.feature)}")
     return folder / MANIFEST
+
+
+def _varied_options(
+    given: dict[str, Any], sounds: str | Path | None, responses: str | Path | None
+) -> dict[str, Any]:
+    options: dict[str, Any] = {"rt60_varies": "rt60" not in given}
+    if sounds:
+        options["sounds"] = Path(sounds)
+    if responses:
+        if given.keys() & {"rig", "rt60", "distance"}:
+            raise AsdlError(
+                f"{responses} gives the array, the room and the distances. Leave out --array, "
+                "--rt60 and --distance."
+            )
+        options["responses"] = Path(responses)
+        options["rig"] = varied_recording.rig_of_responses(Path(responses))
+    if "distance" not in given and (rig := options.get("rig") or given.get("rig")):
+        reach_m = np.abs(rig.array.layout(rig.speed_of_sound).positions[:, :2]).max()
+        near_m, far_m = varied_recording.VariedScenario.distance
+        options["distance"] = max(near_m, 2 * float(reach_m)), max(far_m, 4 * float(reach_m))
+    return options
 
 
 def _checked_numbers(**numbers: float | None) -> dict[str, Any]:
@@ -141,6 +189,6 @@ def _checked_distance(distance: Sequence[float]) -> tuple[float, ...]:
     return tuple(map(float, distance))
 
 
-def _extract_command(rig: Rig, manifest: Path) -> str:
-    feature = CORPUS_TASKS[rig.task].basic_feature(rig.array.layout(rig.speed_of_sound))
+def _extract_command(rig: Rig, manifest: Path, feature: str | None) -> str:
+    feature = feature or CORPUS_TASKS[rig.task].basic_feature(rig.array.layout(rig.speed_of_sound))
     return shlex.join(["asdl-extract", "--manifest", str(manifest), "--features", feature])

@@ -110,17 +110,12 @@ class _Conversation:
 
 
 def _label_text(azimuths: Doubles, rig: Rig) -> str:
-    def cells(value: float) -> str:
-        return "0," if np.isnan(value) else f"1,{value:.2f}"
-
     if rig.views.width is None:
-        rows = ["frame,active,azimuth"]
-        for frame, azimuth in enumerate(azimuths):
-            rows.append(f"{frame},{cells(azimuth)}")
-    else:
-        offsets = rig.views.axes_deg
-        x = geometry.image_position(azimuths[:, None], rig.field_of_view, offsets) * rig.views.width
-        rows = ["frame,active,x,view"]
-        for (frame, view), x_px in np.ndenumerate(x):
-            rows.append(f"{frame},{cells(x_px)},{view + 1}")
+        return output.azimuth_labels(azimuths)
+    offsets = rig.views.axes_deg
+    x = geometry.image_position(azimuths[:, None], rig.field_of_view, offsets) * rig.views.width
+    rows = ["frame,active,x,view"]
+    for (frame, view), x_px in np.ndenumerate(x):
+        cells = "0," if np.isnan(x_px) else f"1,{x_px:.2f}"
+        rows.append(f"{frame},{cells},{view + 1}")
     return "\n".join([*rows, ""])

@@ -18,14 +18,27 @@ MANIFEST = "data_manifest.yaml"
 _FLOOR_DB = -50  # the microphones' own noise, against the recording's mean power
 
 
-def mix_in(audio: Floats, sound: Doubles, start: int) -> None:
+def mix_in(audio: Floats, sound: Doubles | Floats, start: int) -> None:
     """Add a sound (channel, sample) from a sample on, as far as the recording lasts."""
     audio[:, start : start + sound.shape[1]] += sound[:, : audio.shape[1] - start]
 
 
 def write_audio(path: Path, audio: Floats, rate: int, rng: Generator) -> None:
+    """With the microphones' own noise, and its peak at half of full scale."""
     audio += rng.standard_normal(audio.shape, np.float32) * audio.std() * 10 ** (_FLOOR_DB / 20)
     audio *= 0.5 / max(float(np.abs(audio).max()), 1e-9)
+    save_audio(path, audio, rate)
+
+
+def azimuth_labels(azimuths_deg: Doubles) -> str:
+    """A table of frames. NaN is silence."""
+    rows = ["frame,active,azimuth"]
+    for frame, azimuth in enumerate(azimuths_deg):
+        rows.append(f"{frame},0," if np.isnan(azimuth) else f"{frame},1,{azimuth:.2f}")
+    return "\n".join([*rows, ""])
+
+
+def save_audio(path: Path, audio: Floats, rate: int) -> None:
     form = "RF64" if audio.size * 3 > 2**31 else "WAV"
     try:
         soundfile.write(path, audio.T, rate, "PCM_24", format=form)

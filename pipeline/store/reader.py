@@ -49,6 +49,16 @@ class Stack:
     frames: int
     width: int
 
+    def only(self, channels: Sequence[int]) -> "Stack":
+        """Some of its channels, in that order."""
+        places = [(bank, row) for bank, rows, _ in self.runs for row in rows.tolist()]
+        runs, done = [], 0
+        for bank, run in groupby((places[n] for n in channels), lambda place: place[0]):
+            rows = np.array([row for _, row in run])
+            runs.append((bank, rows, slice(done, done + len(rows))))
+            done += len(rows)
+        return Stack(runs, done, self.frames, self.width)
+
     def read(self, first: int, out: Floats, scaler: Scaler | None = None, pool: int = 1) -> None:
         """Read a stretch of frames into an array. Past the recording's end it is filled with 0.
 

@@ -41,13 +41,14 @@ def positions(outcomes: Sequence[Outcome], tolerance_deg: float, title: str) -> 
     return figure
 
 
-def srp_map(
+def direction_map(
     power: Floats,
     azimuths_deg: Doubles,
     labelled: Doubles | None,
     predicted: dict[str, Doubles],
     span: tuple[float, float],
     title: str,
+    scale: str,
 ) -> Figure:
     """Labels and any named predictions are each frame's azimuth, or NaN."""
     figure = Figure((9, 3.8), layout="constrained")
@@ -84,5 +85,5 @@ def srp_map(
     axes.set_title(title, size=11, parse_math=False)
     if labelled is not None or predicted:
         figure.legend(loc="outside lower center", ncols=2, frameon=False, markerscale=3)
-    figure.colorbar(mesh, ax=axes, label="SRP-PHAT", pad=0.01)
+    figure.colorbar(mesh, ax=axes, label=scale, pad=0.01)
     return figure

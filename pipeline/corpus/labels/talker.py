@@ -74,3 +74,9 @@ def azimuths_deg(labels: Floats, views: Views, field_of_view_deg: float) -> Doub
     resultant = np.nansum(np.exp(1j * np.radians(each)), axis=1)
     mean = geometry.wrapped_deg(np.angle(resultant, deg=True))
     return np.where(np.isnan(each).all(axis=1), np.nan, mean)
+
+
+def counts_and_azimuths(labels: Floats, views: Views, field_of_view_deg: float) -> Doubles:
+    """(frame, [how many speak, each one's azimuth]), with NaN for what is not known."""
+    count = np.fmax.reduce(labels[..., ACTIVE], axis=1)
+    return np.stack([count, azimuths_deg(labels, views, field_of_view_deg)], axis=1)

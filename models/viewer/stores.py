@@ -1,4 +1,4 @@
-"""Settle what to draw, and gather its data from a store, a manifest or a run."""
+"""The pictures of a store or a manifest, with any run's predictions."""
 
 import os
 from dataclasses import dataclass, replace
@@ -10,16 +10,16 @@ from matplotlib.figure import Figure
 
 from asdl.features import geometry
 from asdl.features.arrays import Floats
-from asdl.features.errors import AsdlError, check_range
+from asdl.features.errors import AsdlError
 from asdl.features.planes import Subset
 from asdl.features.registry import planes_of
 from asdl.features.settings import Settings
 from asdl.models.holdings import best_held
-from asdl.models.inference import clipwise
+from asdl.models.inference import outputs
 from asdl.models.network import Shape
 from asdl.models.networks.registry import find_device
 from asdl.models.networks.srp import SRP, Srp
-from asdl.models.plots import rig, saving
+from asdl.models.plots import rig
 from asdl.models.plots.planes import plot_planes
 from asdl.models.runs.checkpoint import Checkpoint
 from asdl.models.runs.run import Run
@@ -31,17 +31,13 @@ from asdl.models.tasks.speaker.task import SpeakerTask
 from asdl.pipeline.corpus.corpus import open_corpus
 from asdl.pipeline.corpus.labels import talker
 from asdl.pipeline.corpus.selection import find_subset, snr_name
-from asdl.pipeline.messages import log
 from asdl.pipeline.store.reader import Store, open_store
 
 _MOST_COLUMNS = 2000  # of time, in a picture
 
 
-PICTURES = ("features", "map", "tracks", "array", "beams")
-
-
 @dataclass(frozen=True)
-class _Scene:
+class Scene:
     """The arguments of `show`, and a method for each picture."""
 
     given_store: str | os.PathLike[str] | None
@@ -120,7 +116,7 @@ class _Scene:
         stack = self.store.stack(
             self.name, feature=checkpoint.feature, mics=checkpoint.mics, snr=self.snr
         )
-        pieces = clipwise.from_stack(checkpoint.network(find_device("cpu")), checkpoint, stack)
+        pieces = outputs.from_stack(checkpoint.network(find_device("cpu")), checkpoint, stack)
         return np.concatenate(list(pieces))
 
     def features(self) -> Figure:
@@ -152,8 +148,8 @@ class _Scene:
             name = f"Prediction ({self.checkpoint.model_name}, {self.checkpoint.feature})"
             marks[name] = np.where(confidence >= 0.5, azimuth, np.nan)
         title = f"{self.name}: microphones {mics}, SNR {self.snr}"
-        return speaker_plots.srp_map(
-            power, srp.steering.azimuths_deg, true, marks, self.span, title
+        return speaker_plots.direction_map(
+            power, srp.steering.azimuths_deg, true, marks, self.span, title, "SRP-PHAT"
         )
 
     def tracks(self) -> Figure:
@@ -173,81 +169,3 @@ class _Scene:
         feature = self.feature if self.feature and self.feature.lower().startswith("bf") else "bf3"
         looks_deg = [plane.azimuth_deg or 0.0 for plane in planes_of(feature, subset, settings)]
         return rig.beam_patterns(settings, subset, looks_deg)
-
-
-def show(
-    *pictures: str,
-    out: str | os.PathLike[str] = "pictures",
-    store: str | os.PathLike[str] | None = None,
-    manifest: str | os.PathLike[str] | None = None,
-    run: str | os.PathLike[str] | None = None,
-    recording: str | None = None,
-    feature: str | None = None,
-    mics: int | str | None = None,
-    snr: str | float | None = None,
-    start: float = 0.0,
-    seconds: float = 30.0,
-) -> list[Path]:
-    """Draw a recording's features and directions, the array and its beams.
-
-    Parameters
-    ----------
-    *pictures : {"features", "map", "tracks", "array", "beams"}
-        By default all that can be drawn.
-    out : path
-        A folder, or one .png, .pdf or .svg file.
-    store : Store or path, optional
-        By default the run's, or feats.zarr.
-    manifest : path, optional
-        Enough for "array" and "beams", before there is a store.
-    run : path, optional
-        Draw its predictions too.
-    recording : str, optional
-        An id. By default the first test recording.
-    feature : str, optional
-    mics : int or str, optional
-    snr : str or float, optional
-        These three are by default the run's, or the best that the store has.
-    start, seconds : float
-        The stretch to draw, in seconds.
-
-    Returns
-    -------
-    list of pathlib.Path
-        The files written.
-
-    Examples
-    --------
-    >>> [path.name for path in show("map", run="runs/mine")]
-    ['map.png']
-    """
-    check_range("start", start, 0, 1e9)
-    check_range("seconds", seconds, 0, 600)
-    if unknown := set(pictures) - set(PICTURES):
-        raise AsdlError(f"There is no picture {min(unknown)!r}. Give {', '.join(PICTURES)}.")
-    scene = _Scene(
-        store,
-        Path(manifest) if manifest else None,
-        Run.open(Path(run)) if run else None,
-        recording,
-        feature,
-        None if mics is None else str(mics),
-        snr,
-        start,
-        seconds,
-    )
-    names, out, written = list(pictures) or scene.usual_pictures(), Path(out), []
-    if out.suffix and len(names) > 1:
-        raise AsdlError(f"{out} can hold one picture. Name one of {', '.join(names)}, or a folder.")
-    for name in names:
-        try:
-            figure = getattr(scene, name)()
-        except AsdlError as error:
-            if pictures or name == names[0]:
-                raise
-            log.info(f"No {name}: {error}")
-            continue
-        written.append(out if out.suffix else out / f"{name}.png")
-        saving.save(figure, written[-1])
-        log.info(f"Wrote {written[-1]}")
-    return written

@@ -1,0 +1,119 @@
+"""The shipped model beside SRP-PHAT and pyroomacoustics, on test corpora, and its speed.
+
+`python benchmarks/accuracy.py MANIFEST...` scores any labelled corpora. As a section of run.py it
+reads those in the folder that ASDL_CORPORA names, which are called `<array>-<noise>`.
+"""
+
+import os
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import peers
+import torch
+from harness import best_seconds, note, target
+
+from asdl.features.arrays import Doubles
+from asdl.features.geometry import wrapped_deg
+from asdl.models import Locator, score
+from asdl.pipeline.corpus.coordinates import circle, line
+from asdl.pipeline.corpus.corpus import open_corpus
+from asdl.pipeline.corpus.labels import talker
+from asdl.pipeline.tasks import labels_of
+
+OURS, THEIRS = ("steered", "srp"), ("SRP", "NormMUSIC")
+_TOLERANCE_DEG = 10
+
+
+def _frames(manifest: Path, method: str) -> Doubles:
+    """(frame, [azimuth, confidence, true azimuth, active]) of the test recordings."""
+    corpus = open_corpus(manifest)
+    settings, labelling = corpus.settings, corpus.manifest.labelling
+    mics, rate, fps = settings.array.positions, settings.transform.sample_rate, float(settings.fps)
+    rows = []
+    for recording in corpus.manifest.recordings:
+        if recording.split != "test" or (labels := labels_of(corpus, recording)) is None:
+            continue
+        with corpus.audio[recording.id].open() as read:
+            audio = read(0, corpus.audio[recording.id].samples)
+        if method in OURS:
+            found = Locator(mics, rate, model=method, fps=fps)(audio)
+            azimuth, confidence = found.azimuth, found.confidence
+        else:
+            azimuth = peers.azimuths_deg(method, audio, rate, mics, fps)[:, 0]
+            confidence = np.ones_like(azimuth)
+        true = talker.counts_and_azimuths(labels, labelling.views, labelling.field_of_view_deg)
+        rows.append(np.column_stack([azimuth, confidence, true[:, 1], true[:, 0]]))
+    return np.concatenate(rows)
+
+
+def measure(manifest: Path, methods: tuple[str, ...]) -> dict[str, tuple[float, float]]:
+    """Each method's mean error over all frames of speech, and F1 at threshold 0.5."""
+    found = {}
+    for method in methods:
+        frames = _frames(manifest, method)
+        error_deg = float(np.nanmean(np.abs(wrapped_deg(frames[:, 0] - frames[:, 2]))))
+        frames[:, 0] = np.nan_to_num(frames[:, 0])
+        found[method] = error_deg, score(*frames.T, tolerance=_TOLERANCE_DEG)["f1_at_half"]
+        f1 = f", F1 {found[method][1]:.3f}" if method in OURS else ""  # theirs do not detect
+        note(f"{manifest.parent.name}: {method}", f"{error_deg:.2f}°{f1}")
+    return found
+
+
+def run(_: Path) -> None:
+    manifests = sorted(Path(os.environ.get("ASDL_CORPORA", "corpora")).glob("*-*/*.yaml"))
+    if not manifests:
+        note("skipped", "ASDL_CORPORA names no folder of corpora")
+        return
+    by_noise = defaultdict(list)
+    for manifest in manifests:
+        found = measure(manifest, OURS + THEIRS)
+        by_noise[manifest.parent.name.rpartition("-")[2]].append(list(found.values()))
+    means = {noise: np.mean(some, axis=0) for noise, some in by_noise.items()}
+    (error_deg, f1), *others = np.mean(list(means.values()), axis=0)
+    target("mean error, °", error_deg, most=3)
+    target(f"mean F1 at {_TOLERANCE_DEG}°", f1, least=0.92)
+    target("best other method's error / ours", min(e for e, _ in others) / error_deg, least=2)
+    if "sounds" in means:
+        target("mean error beside real sounds, °", means["sounds"][0, 0], most=6)
+    if "quiet" in means:
+        target(
+            "error in quiet / (srp's + 0.3°)",
+            means["quiet"][0, 0] / (means["quiet"][1, 0] + 0.3),
+            most=1,
+        )
+
+
+def speed(_: Path) -> None:
+    """From audio in memory, on one core. The time does not depend on what the audio holds."""
+    torch.set_num_threads(1)
+    rng, seconds = np.random.default_rng(0), 30
+    cases = {
+        "8 microphones at 16 kHz": (circle("8:10cm", 0), 16000, 100),
+        "8 microphones at 48 kHz": (circle("8:10cm", 0), 48000, 100),
+        "16 microphones at 48 kHz": (line("16:45cm"), 48000, 50),
+    }
+    for name, (mics, rate, least) in cases.items():
+        audio = rng.standard_normal((len(mics), seconds * rate), np.float32)
+        locator = Locator(mics, rate)
+        [ours] = best_seconds(lambda locator=locator, audio=audio: locator(audio))
+        [theirs] = best_seconds(
+            lambda a=audio, r=rate, m=mics: peers.azimuths_deg(
+                "NormMUSIC", a[:, : 5 * r], r, m, 25
+            ),
+            rounds=2,
+        )
+        target(f"{name}: times real time", seconds / ours, least=least)
+        target(f"{name}: NormMUSIC / ours", (theirs / 5) / (ours / seconds), least=2)
+    costs = []
+    for count in (16, 64):
+        audio = rng.standard_normal((count, 10 * 16000), np.float32)
+        locator = Locator(circle(f"{count}:20cm", 0), 16000)
+        costs += best_seconds(lambda locator=locator, audio=audio: locator(audio), rounds=3)
+    target("time for 64 microphones / time for 16", costs[1] / costs[0], most=4.4)
+
+
+if __name__ == "__main__":
+    for path in sys.argv[1:]:
+        measure(Path(path), OURS + THEIRS)

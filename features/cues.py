@@ -1,0 +1,238 @@
+"""What the steered network is told of each time-frequency bin.
+
+No cue depends on the recording's gain or on the order of the microphones, and each uses only the
+past. Statistics forget within three seconds, so a short clip in training stands for an endless
+stream. Apart from the pairs, which `Grid` limits, the work is linear in the microphones.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from asdl.features.arrays import Doubles, Floats, Ints, Phasors
+from asdl.features.grid import Grid
+from asdl.features.kernels.jit import inline, kernel
+from asdl.features.kernels.maths import decibels, power
+from asdl.features.kernels.simd import (
+    LANES,
+    Lanes,
+    aligned_zeros,
+    conj,
+    if_less,
+    imag,
+    item,
+    join,
+    load,
+    load_complex,
+    real,
+    spread,
+    sqrt,
+    store,
+    transpose,
+)
+
+BINS, BIN_HZ = 64, 93.75  # the linear bins of the paper's transform
+CUES = 8
+
+_SLOW, _FAST = 1 / 150, 1 / 4  # the share of a running mean that a new frame takes
+_FLOOR_FRAMES = 150  # the floor is the least level of the last one or two such stretches
+_DEAD = 10**-2.5  # of the microphones' mean power
+_SMOOTH, _MEAN, _LEAST, _LEAST_BEFORE = (row * BINS for row in range(4))  # rows of `levels`
+_ROW = BINS + LANES  # a row of phasors starts one place in, so that bin 0 has a neighbour
+
+
+@dataclass(frozen=True)
+class Observed:
+    """Of some frames."""
+
+    cues: Floats  # (frame, bin, cue)
+    votes: Floats  # (frame, bin): the azimuth that fits the bin best, as an index into the grid
+    cross: Floats  # (frame, pair, real or imaginary, bin): the unit cross-spectra
+
+
+def nearest_bins(frequencies_hz: Doubles) -> tuple[Ints, Floats]:
+    """Which of a transform's bins stands for each of ours, and 1 if it is near enough, else 0."""
+    apart_hz = np.abs(BIN_HZ * np.arange(BINS)[:, None] - frequencies_hz)
+    usable = apart_hz.min(axis=1) <= BIN_HZ * 0.75
+    usable[0] = False  # a constant has no direction
+    return apart_hz.argmin(axis=1), usable.astype(np.float32)
+
+
+def steering_table(grid: Grid, frequencies_hz: Doubles) -> Floats:
+    """For the level shell: (bin group, azimuth, mic, real or imaginary, bin of the group)."""
+    cycles = grid.delays_s[0, :, :, None] * frequencies_hz.reshape(-1, 1, 1, LANES)
+    angles = (2 * np.pi * cycles).astype(np.float32)
+    table = aligned_zeros(*angles.shape[:3], 2, LANES)
+    table[..., 0, :], table[..., 1, :] = np.cos(angles), np.sin(angles)
+    return table
+
+
+class Observer:
+    """Follows one recording. Give it the frames in order, any number at a time."""
+
+    def __init__(self, grid: Grid, steering: Floats) -> None:
+        mics = grid.delays_s.shape[2]
+        self._pairs, self._steering = np.ascontiguousarray(grid.pairs), steering
+        self._levels, self._steady = aligned_zeros(4 * BINS), aligned_zeros(mics, 2, _ROW)
+        self._units = aligned_zeros(2, mics, 2, _ROW)  # of this frame and the last, in turn
+        self._mic_powers, self._frames = np.zeros(mics), np.zeros(1, np.int64)
+
+    def __call__(self, spectra: Phasors) -> Observed:
+        """From (mic, frame, bin)."""
+        frames = spectra.shape[1]
+        parts = np.stack([spectra.real.swapaxes(0, 1), spectra.imag.swapaxes(0, 1)], axis=2)
+        found = Observed(
+            np.empty((frames, BINS, CUES), np.float32),
+            np.empty((frames, BINS), np.float32),
+            np.empty((frames, len(self._pairs), 2, BINS), np.float32),
+        )
+        state = self._frames, self._mic_powers, self._levels, self._steady, self._units
+        parts = np.ascontiguousarray(parts, np.float32)
+        _observe(parts, self._pairs, self._steering, *state, found.cues, found.votes, found.cross)
+        return found
+
+
+@inline
+def _read(rows: Floats, row: int, at: int) -> Lanes:
+    """Eight complex bins of rows (row, real or imaginary, bin)."""
+    width = rows.shape[2]
+    return join(load(rows, 2 * row * width + at), load(rows, (2 * row + 1) * width + at))
+
+
+@inline
+def _write(rows: Floats, row: int, at: int, value: Lanes) -> None:
+    width = rows.shape[2]
+    store(rows, 2 * row * width + at, real(value))
+    store(rows, (2 * row + 1) * width + at, imag(value))
+
+
+@inline
+def _ratio(over: Lanes, under: Lanes, lowest_db: float, highest_db: float) -> Lanes:
+    """In units of 15 dB."""
+    level = decibels(over / under)
+    level = if_less(level, lowest_db, lowest_db, if_less(highest_db, level, highest_db, level))
+    return level * (1 / 15)
+
+
+@inline
+def _frame_power(spectrum: Floats, mic: int) -> float:
+    total = 0.0
+    for k in range(2 * BINS):
+        total += np.float64(item(spectrum, 2 * BINS * mic + k)) ** 2
+    return total / BINS
+
+
+@inline
+def _vote(units: Floats, steering: Floats, at: int) -> tuple[Lanes, Lanes]:
+    """The azimuth of the strongest delay-and-sum beam, and that beam's power."""
+    azimuths, mics = steering.shape[0], steering.shape[1]
+    best, strongest = spread(0.0), spread(-1.0)
+    for azimuth in range(azimuths):
+        beam = join(0.0, 0.0)
+        for mic in range(mics):
+            turn = load_complex(steering, (azimuth * mics + mic) * 2 * LANES)
+            beam += _read(units, mic, at) * turn
+        found = power(beam)
+        best = if_less(strongest, found, azimuth, best)
+        strongest = if_less(strongest, found, found, strongest)
+    return best, strongest
+
+
+@inline
+def _follow_steady(units: Floats, steady: Floats, at: int, share: float) -> Lanes:
+    """Match the phases with their running mean, and add them to it. Returns the match's power."""
+    match = join(0.0, 0.0)
+    for mic in range(len(units)):
+        match += _read(units, mic, at) * conj(_read(steady, mic, at))
+    size = sqrt(power(match)) + 1e-9
+    turn = join((real(match) + 1e-9) / size, 0.0 - imag(match) / size)  # 1 if there is no mean yet
+    for mic in range(len(units)):
+        old = _read(steady, mic, at)
+        new = old + (_read(units, mic, at) * turn - old) * share
+        _write(steady, mic, at, new * if_less(power(new), 1e-12, 0.0, 1.0))
+    return power(match)
+
+
+@kernel(
+    "f4[:, :, :, ::1], i8[:, ::1], f4[:, :, :, :, ::1], i8[::1], f8[::1], f4[::1], f4[:, :, ::1], "
+    "f4[:, :, :, ::1], f4[:, :, ::1], f4[:, ::1], f4[:, :, :, ::1]"
+)
+def _observe(
+    spectra: Floats,
+    pairs: Ints,
+    steering: Floats,
+    frames: Ints,
+    mic_powers: Doubles,
+    levels: Floats,
+    steady: Floats,
+    both_units: Floats,
+    cues: Floats,
+    votes: Floats,
+    cross: Floats,
+) -> None:
+    """Eight neighbouring bins share each instruction, and a frame's work stays in cache."""
+    mics = spectra.shape[1]
+    for frame in range(len(spectra)):
+        spectrum, seen = spectra[frame], frames[0]
+        units, before = both_units[seen % 2], both_units[1 - seen % 2]
+        slow, fast = max(_SLOW, 1 / (seen + 1)), max(_FAST, 1 / (seen + 1))
+        loudest = 0.0
+        for mic in range(mics):
+            loudest = max(loudest, _frame_power(spectrum, mic))
+        if loudest < 1e-24:  # digital silence says nothing of the room, and changes no statistic
+            cues[frame], votes[frame], cross[frame] = 0, 0, 0
+            cues[frame, :, 0] = -4
+            continue
+        frames[0] += 1
+        usual = 0.0
+        for mic in range(mics):
+            mic_powers[mic] += slow * (_frame_power(spectrum, mic) - mic_powers[mic])
+            usual += mic_powers[mic] / mics
+        live = 0
+        for mic in range(mics):
+            live += mic_powers[mic] > _DEAD * usual
+        a_pair, least = 1 / max(live * (live - 1), 1), 1e-9 * usual
+        for at in range(0, BINS, LANES):
+            level = spread(least)
+            in_time, in_frequency = join(0.0, 0.0), join(0.0, 0.0)
+            for mic in range(mics):
+                value = _read(spectrum, mic, at)
+                level += power(value) * (1 / mics)
+                is_live = mic_powers[mic] > _DEAD * usual
+                unit = value / sqrt(power(value) + least) * (1.0 if is_live else 0.0)
+                _write(units, mic, at + 1, unit)
+                in_time += unit * conj(_read(before, mic, at + 1))
+                in_frequency += unit * conj(_read(units, mic, at))
+            recent = load(levels, _SMOOTH + at) if seen else level
+            smooth = recent + (level - recent) * fast
+            mean = load(levels, _MEAN + at)
+            mean += (level - mean) * slow
+            lowest, earlier = load(levels, _LEAST + at), load(levels, _LEAST_BEFORE + at)
+            if seen <= 4:  # until the smoothed level has settled
+                lowest, earlier = smooth, smooth
+            elif seen % _FLOOR_FRAMES == 0:
+                lowest, earlier = smooth, lowest
+            lowest = if_less(smooth, lowest, smooth, lowest)
+            store(levels, _SMOOTH + at, smooth)
+            store(levels, _MEAN + at, mean)
+            store(levels, _LEAST + at, lowest)
+            store(levels, _LEAST_BEFORE + at, earlier)
+            best, strongest = _vote(units, steering[at // LANES], at + 1)
+            store(votes[frame], at, best)
+            by_bin = transpose(
+                _ratio(level, spread(usual), -60, 30) + 1.0,
+                _ratio(level, if_less(lowest, earlier, lowest, earlier), -10, 45) - 0.5,
+                _ratio(level, mean, -30, 25),
+                _ratio(level, recent, -20, 25) * 2.0,
+                (power(in_time) - live) * (2 * a_pair) - 0.5,
+                (power(in_frequency) - live) * (2 * a_pair) - 0.5,
+                _follow_steady(units, steady, at + 1, slow) * (2 / live**2) - 0.5,
+                (strongest - live) * (3 * a_pair) - 1.5,
+            )
+            for lane in range(LANES):
+                store(cues[frame], (at + lane) * CUES, by_bin[lane])
+            make_up = mics * (mics - 1) * a_pair  # for the pairs that a dead microphone loses
+            for pair in range(len(pairs)):
+                first = _read(units, pairs[pair, 0], at + 1)
+                second = _read(units, pairs[pair, 1], at + 1)
+                _write(cross[frame], pair, at, first * conj(second) * make_up)

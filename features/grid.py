@@ -1,0 +1,127 @@
+"""The places that an array can tell apart, and the pairs of microphones with which to tell them.
+
+Everything here follows from distances, so the order of the channels does not matter.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Self
+
+import numpy as np
+
+from asdl.features import geometry
+from asdl.features.arrays import Doubles, Ints
+from asdl.features.errors import AsdlError
+
+LEAST_APERTURE_M = 0.005
+_STEP_DEG = 1.5, 6.0  # the finest and the coarsest
+_PATH_STEP_M = 0.014  # a quarter of the shortest wavelength
+_USUAL_DISTANCE_M = 2.5
+_DISTANCES_M = (1.2, 0.75, 0.5, 0.35)
+_ELEVATIONS_DEG = (20, -20, 35, 50, 10, -10, 62, -35, 28, 43)
+_MOST_SHELLS, _PROBES = 10, 24
+_SAME_PATHS_M = 0.005  # RMS: under half a radian at 5 kHz
+_ALL_PAIRS_UP_TO, _PAIRS_A_MIC = 9, 4
+_SAME_SPACING_M = 1e-6
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Each shell has all the azimuths, at one elevation and distance. The first is level."""
+
+    azimuths_deg: Doubles  # evenly spaced and rising; not wrapped
+    wraps: bool  # if not, it is the front of a line, whose back sounds the same
+    delays_s: Doubles  # (shell, azimuth, mic), less their mean over the microphones
+    pairs: Ints  # (pair, 2)
+    spacings_s: Doubles  # (pair,): the time that sound takes from one to the other
+
+    @classmethod
+    def of(cls, positions: Doubles, speed_of_sound: float) -> Self:
+        aperture_m = aperture_from_above_m(positions)
+        if aperture_m < LEAST_APERTURE_M:
+            raise AsdlError(
+                f"Seen from above, the microphones span {1000 * aperture_m:.1f} mm, which gives no "
+                f"azimuth. Give two or more that are {1000 * LEAST_APERTURE_M:g} mm apart or more "
+                "in x or y. Coordinates are in metres."
+            )
+        step_deg = float(np.clip(np.degrees(_PATH_STEP_M / aperture_m), *_STEP_DEG))
+        half = round(180 / step_deg)
+        axis_deg = geometry.line_axis_deg(positions)
+        if axis_deg is None:
+            azimuths_deg = np.arange(-half, half) * 180 / half
+        else:  # the side that x points to; or the left, if the line lies along x
+            azimuths_deg = np.linspace(-180, 0, half + 1) + (axis_deg or 180)
+        paths_m = _shells(_from_centre(positions, aperture_m), azimuths_deg)
+        pairs = _pairs(positions)
+        spacings_s = geometry.distances_m(positions)[*pairs.T] / speed_of_sound
+        return cls(azimuths_deg, axis_deg is None, paths_m / speed_of_sound, pairs, spacings_s)
+
+    @property
+    def step_deg(self) -> float:
+        return float(self.azimuths_deg[1] - self.azimuths_deg[0])
+
+    def folded_deg(self, azimuth_deg: Doubles) -> Doubles:
+        """Behind a line, the azimuth in front of it that sounds the same."""
+        if self.wraps:
+            return azimuth_deg
+        first_deg = self.azimuths_deg[0]
+        return np.asarray(first_deg + np.abs(geometry.wrapped_deg(azimuth_deg - first_deg)))
+
+
+def aperture_from_above_m(positions: Doubles) -> float:
+    return float(geometry.distances_m(positions[:, :2]).max())
+
+
+def _from_centre(positions: Doubles, aperture_m: float) -> Doubles:
+    """Azimuths are seen from the origin, unless that is clearly no part of the array."""
+    centre = positions.mean(axis=0)
+    if np.hypot(*centre[:2]) <= max(aperture_m, 0.3):
+        centre[:2] = 0
+    return np.asarray(positions - centre)
+
+
+def _shells(positions: Doubles, azimuths_deg: Doubles) -> Doubles:
+    """Path lengths (shell, azimuth, mic). A shell is kept if no place so far sounds like it."""
+    reach_m = float(np.linalg.norm(positions, axis=1).max())
+    usual_m = max(_USUAL_DISTANCE_M, 4 * reach_m)
+
+    def paths_m(azimuths: Doubles, elevation_deg: float, distance_m: float) -> Doubles:
+        places = distance_m * geometry.direction(azimuths, elevation_deg)
+        paths = np.linalg.norm(places[:, None] - positions, axis=-1)
+        return np.asarray(paths - paths.mean(axis=1, keepdims=True))
+
+    shells, probes = (
+        [paths_m(azimuths_deg, 0, usual_m)],
+        azimuths_deg[:: len(azimuths_deg) // _PROBES],
+    )
+    near = [distance_m for distance_m in _DISTANCES_M if distance_m > 1.2 * reach_m]
+    candidates = [
+        *product((0,), (4 * usual_m, *near)),
+        *product(_ELEVATIONS_DEG[:4], (usual_m, *near[1:2])),
+        *product(_ELEVATIONS_DEG[4:], (usual_m,)),
+    ]
+    for elevation_deg, distance_m in candidates:
+        known, new = np.concatenate(shells), paths_m(probes, elevation_deg, distance_m)
+        squares = (new**2).sum(axis=1)[:, None] + (known**2).sum(axis=1) - 2 * new @ known.T
+        if squares.min(axis=1).mean() > len(positions) * _SAME_PATHS_M**2:
+            shells.append(paths_m(azimuths_deg, elevation_deg, distance_m))
+        if len(shells) == _MOST_SHELLS:
+            break
+    return np.array(shells)
+
+
+def _pairs(positions: Doubles) -> Ints:
+    """All of them; or, so that cost stays linear, about four a microphone, of varied spacings."""
+    pairs = np.array(np.triu_indices(len(positions), 1)).T
+    if len(positions) <= _ALL_PAIRS_UP_TO:
+        return pairs
+    spacings_m = geometry.distances_m(positions)[*pairs.T]
+    order = spacings_m.argsort()
+    alike = np.split(order, np.flatnonzero(np.diff(spacings_m[order]) > _SAME_SPACING_M) + 1)
+    # Steps of the golden ratio spread any count of picks evenly, starting from the widest.
+    picks = (np.arange(3 * len(alike)) * 0.618034 % 1 * len(alike)).astype(int)
+    chosen = [alike[-1 - pick] for pick in dict.fromkeys(picks.tolist())]
+    enough = np.searchsorted(
+        np.cumsum([len(some) for some in chosen]), _PAIRS_A_MIC * len(positions)
+    )
+    return np.asarray(pairs[np.sort(np.concatenate(chosen[: max(int(enough) + 1, 4)]))])

@@ -1,0 +1,143 @@
+"""Run the steered network over a recording in order, a stretch at a time, in constant memory."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+import torch
+
+from asdl.features import geometry
+from asdl.features.arrays import Doubles, Floats, Phasors
+from asdl.features.grid import Grid
+from asdl.features.mic_array import MicArray
+from asdl.features.planes import Subset
+from asdl.features.settings import Settings
+from asdl.features.stft import Read
+from asdl.models.networks.steered.layers import History
+from asdl.models.networks.steered.network import Heard, SteeredNetwork
+from asdl.models.networks.steered.spectra import AudioSpectra, CachedSpectra
+from asdl.models.networks.steered.steering import Steerer
+from asdl.models.networks.steered.timing import FRAMES_A_STEP, step_rate, under_middles
+from asdl.pipeline.store.reader import Stack
+
+_STEPS_AT_ONCE = 128
+_PEAK_CELLS = np.arange(-3, 4)
+
+
+@dataclass(frozen=True)
+class Beliefs:
+    """For some label frames in a row."""
+
+    grid: Grid
+    azimuth: Floats  # (frame, azimuth): where a talker is, if there is one; each row sums to 1
+    count: Floats  # (frame, talkers from 0): how many speak
+
+    @property
+    def confidence(self) -> Doubles:
+        return np.asarray(1 - self.count[:, 0].astype(float))
+
+    def peak_deg(self) -> Doubles:
+        """The weighted mean round each frame's best cell."""
+        cells = self.azimuth.shape[1]
+        best = self.azimuth.argmax(axis=1)
+        around = best[:, None] + _PEAK_CELLS
+        weights = np.take_along_axis(self.azimuth, around % cells, axis=1).astype(float)
+        if not self.grid.wraps:
+            weights[(around < 0) | (around >= cells)] = 0
+        shift = weights @ _PEAK_CELLS / weights.sum(axis=1)
+        return geometry.wrapped_deg(self.grid.azimuths_deg[best] + shift * self.grid.step_deg)
+
+
+def in_order(array: MicArray, subset: Subset) -> Subset:
+    """By position, so that reordering channels does not change even the rounding."""
+    array.require_positions("The steered model")
+    return tuple(sorted(subset, key=lambda mic: array.mics[mic]))
+
+
+def steerer_for(array: MicArray, subset: Subset, frequencies_hz: Doubles) -> Steerer:
+    return Steerer(Grid.of(array.positions[list(subset)], array.speed_of_sound), frequencies_hz)
+
+
+class Follower:
+    """Takes one recording's spectra in order, and gives beliefs as label frames are completed."""
+
+    def __init__(
+        self, network: SteeredNetwork, steerer: Steerer, fps: Fraction, *, live: bool
+    ) -> None:
+        self._network, self._live, self._fps = network.eval(), live, fps
+        self._device = next(network.parameters()).device
+        self._steerer, self._observe = steerer.to(self._device), steerer.observer()
+        self._history = History(ends=False)
+        self._steps, self._frames = 0, 0  # given out so far
+
+    @torch.inference_mode()
+    def __call__(self, spectra: Phasors, total_frames: int | None = None) -> Beliefs:
+        """Give the recording's count of label frames with its last spectra."""
+        self._history.ends = total_frames is not None
+        heard = Heard.of(self._steerer, [self._observe(spectra)]).to(self._device)
+        logits = self._network(heard, self._history, live=self._live)
+        azimuth, count = (x[0].softmax(dim=1).cpu().numpy() for x in logits)
+        first, self._steps = self._steps, self._steps + len(count)
+        rate = step_rate(self._fps)
+        stop = -((rate - 2 * self._steps * self._fps) // (2 * rate))  # whose middles have a step
+        if total_frames is not None:
+            stop = total_frames
+        steps = under_middles(self._frames, stop, self._fps, rate).clip(max=self._steps - 1) - first
+        self._frames = stop
+        return Beliefs(self._steerer.grid, azimuth[steps], count[steps])
+
+
+def steps_of(label_frames: int, fps: Fraction) -> int:
+    return -(-label_frames * step_rate(fps) // fps)
+
+
+def from_stack(
+    network: SteeredNetwork, settings: Settings, subset: Subset, stack: Stack
+) -> Iterator[Beliefs]:
+    """The stack holds the subset's `magphase` planes."""
+    ordered, spectra = in_order(settings.array, subset), CachedSpectra(settings)
+    places = [subset.index(mic) for mic in ordered]
+    stack = stack.only([*places, *(len(subset) + place for place in places)])
+    steerer = steerer_for(settings.array, ordered, spectra.frequencies_hz)
+    follow = Follower(network, steerer, settings.fps, live=False)
+    frames = stack.frames // settings.frames_per_label
+    steps = steps_of(frames, settings.fps)
+    for first in range(0, steps, _STEPS_AT_ONCE):
+        count = min(_STEPS_AT_ONCE, steps - first)
+        yield follow(spectra.read(stack, first, count), frames if first + count == steps else None)
+
+
+class Listener:
+    """A `Follower` of audio, which comes in blocks of any size."""
+
+    def __init__(
+        self, network: SteeredNetwork, settings: Settings, subset: Subset, *, live: bool
+    ) -> None:
+        ordered, self._settings = in_order(settings.array, subset), settings
+        rate = settings.transform.sample_rate
+        self._spectra = AudioSpectra(settings.array, ordered, rate, settings.fps)
+        steerer = steerer_for(settings.array, ordered, self._spectra.frequencies_hz)
+        self._follow = Follower(network, steerer, settings.fps, live=live)
+        # Stretches have one length whatever the blocks, so the result does not depend on them.
+        self._frames_at_once = FRAMES_A_STEP * (2 if live else _STEPS_AT_ONCE)
+
+    def push(self, block: Floats) -> Iterator[Beliefs]:
+        self._spectra.add(block)
+        while self._spectra.ready >= self._frames_at_once:
+            yield self._follow(self._spectra.take(self._frames_at_once))
+
+    def close(self) -> Beliefs:
+        frames = self._settings.label_frames(self._spectra.samples)
+        left = steps_of(frames, self._settings.fps) * FRAMES_A_STEP - self._spectra.frames
+        return self._follow(self._spectra.take(max(left, FRAMES_A_STEP)), frames)
+
+
+def from_audio(
+    network: SteeredNetwork, settings: Settings, subset: Subset, read: Read, samples: int
+) -> Iterator[Beliefs]:
+    listener = Listener(network, settings, subset, live=False)
+    block = int(_STEPS_AT_ONCE * settings.transform.sample_rate / step_rate(settings.fps))
+    for start in range(0, samples, block):
+        yield from listener.push(read(start, min(start + block, samples)))
+    yield listener.close()

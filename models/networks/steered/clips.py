@@ -1,0 +1,168 @@
+"""Training clips for the steered network. Each batch draws its own subset of one store's array.
+
+Spectra add as sounds do, so a clip can also be mixed with another from the same array. That gives
+new pairings of talker and noise, and two talkers at once.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.random import Generator
+
+from asdl.features.arrays import Doubles, Phasors
+from asdl.features.cues import BINS
+from asdl.features.grid import LEAST_APERTURE_M, Grid, aperture_from_above_m
+from asdl.features.planes import Subset
+from asdl.models.loader import Batch, Clips
+from asdl.models.networks.steered.network import Heard
+from asdl.models.networks.steered.spectra import CachedSpectra
+from asdl.models.networks.steered.steering import Steerer
+from asdl.models.networks.steered.timing import FRAMES_A_STEP, step_rate, under_middles
+from asdl.pipeline.corpus.labels import talker
+
+_STEPS = 100  # about 4 s
+_USEFUL_APERTURE_M = 0.03
+_SHARE_NAMED, _SHARE_WHOLE = 0.3, 0.15  # of batches: the manifest's subsets, and the whole array
+_SHARE_MIXED, _SHARE_MUTED, _SHARE_NARROW = 0.5, 0.04, 0.08  # of clips
+_COLOUR_DB = 4.0
+
+
+@dataclass(frozen=True)
+class Draw:
+    source: int
+    mics: Subset  # places in the source's list of microphones
+    recording: tuple[str, str]  # its id and SNR
+    seed: int
+    augment: bool
+
+
+class _Source:
+    """The clips of one store."""
+
+    def __init__(self, clips: Clips) -> None:
+        store, settings = clips.store, clips.store.settings
+        self.stacks, self.spectra = clips.stacks, CachedSpectra(settings)
+        channels = [plane.mics[0] for plane in clips.planes if plane.kind == "power"]
+        settings.array.require_positions("The steered model")
+        self.positions = settings.array.positions[channels]
+        self.speed_of_sound = settings.array.speed_of_sound
+        self.grid(tuple(range(len(channels))))  # refuses an array that gives no azimuth
+        self.named = [
+            tuple(channels.index(mic) for mic in subset)
+            for subset in store.catalog.subsets.values()
+            if set(subset) <= set(channels)
+        ]
+        views, rate = store.views(store.labelled("train")), step_rate(settings.fps)
+        self.targets = {}
+        for name, labels in clips.labels.items():
+            found = talker.counts_and_azimuths(labels, views, store.labelling.field_of_view_deg)
+            steps = max(1, int(len(labels) * rate / settings.fps))
+            frames = under_middles(0, steps, rate, settings.fps)
+            self.targets[name] = found[frames.clip(max=len(labels) - 1)]
+        self.recordings = list(self.stacks)
+        self.talkerless = [key for key in self.stacks if (self.targets[key[0]][:, 0] == 0).all()]
+
+    def grid(self, mics: Subset) -> Grid:
+        return Grid.of(self.positions[list(mics)], self.speed_of_sound)
+
+    def draw_mics(self, rng: Generator) -> Subset:
+        """Small subsets are the hardest and the cheapest, so they come most often."""
+        count, chance = len(self.positions), rng.random()
+        least_m = min(_USEFUL_APERTURE_M, aperture_from_above_m(self.positions) / 2)
+        if chance < _SHARE_WHOLE:
+            return tuple(range(count))
+        while True:
+            if self.named and rng.random() < _SHARE_NAMED:
+                mics = self.named[rng.integers(len(self.named))]
+            else:
+                size = np.clip(round(rng.lognormal(np.log(4), 0.45)), 2, count)
+                mics = tuple(sorted(rng.choice(count, size, replace=False).tolist()))
+            if aperture_from_above_m(self.positions[list(mics)]) >= max(least_m, LEAST_APERTURE_M):
+                return mics
+
+    def excerpt(
+        self, recording: tuple[str, str], mics: Subset, rng: Generator
+    ) -> tuple[Phasors, Doubles]:
+        """At unit level, from anywhere in the recording."""
+        whole = self.targets[recording[0]]
+        first = int(
+            np.clip(
+                rng.integers(-20, max(len(whole) - _STEPS, 0) + 20), 0, max(len(whole) - _STEPS, 0)
+            )
+        )
+        targets = np.full((_STEPS, whole.shape[1]), np.nan)
+        targets[: len(whole) - first] = whole[first : first + _STEPS]
+        stack = self.stacks[recording].only([*mics, *(len(self.positions) + mic for mic in mics)])
+        spectra = self.spectra.read(stack, first, _STEPS)
+        level = np.linalg.norm(spectra[0])
+        return spectra / level if level else spectra, targets
+
+    def clip(self, draw: Draw) -> tuple[Phasors, Doubles]:
+        rng = np.random.default_rng(draw.seed)
+        spectra, targets = self.excerpt(draw.recording, draw.mics, rng)
+        if not draw.augment:
+            return spectra, targets
+        if rng.random() < _SHARE_MIXED:
+            among = self.talkerless if self.talkerless and rng.random() < 0.5 else self.recordings
+            other, others = self.excerpt(among[rng.integers(len(among))], draw.mics, rng)
+            speaks, other_speaks = (np.nansum(some[:, 0]) > 0 for some in (targets, others))
+            if speaks == other_speaks:
+                gain_db = rng.uniform(-6, 6)
+            else:
+                gain_db = rng.uniform(-18, 2) * (1 if speaks else -1)
+            spectra += other * np.float32(10 ** (gain_db / 20))
+            count = targets[:, :1] + others[:, :1]
+            targets = np.concatenate([count, targets[:, 1:], others[:, 1:]], axis=1)
+        colour_db = np.interp(np.arange(BINS), (0, 3, 8, 20, 40, 63), rng.normal(0, _COLOUR_DB, 6))
+        spectra *= np.float32(10 ** (colour_db / 20))
+        if rng.random() < _SHARE_NARROW:  # as at 8 kHz
+            spectra[..., rng.integers(36, 48) :] = 0
+        if rng.random() < _SHARE_MUTED:
+            muted = rng.integers(1, _STEPS // 2)
+            spectra[:, : muted * FRAMES_A_STEP] = 0
+            targets[:muted, 0], targets[:muted, 1:] = 0, np.nan
+        return spectra, targets
+
+
+class SubsetClips:
+    """An epoch covers about as much audio as the stores hold."""
+
+    def __init__(self, stores: Sequence[Clips]) -> None:
+        self._sources = [_Source(clips) for clips in stores]
+        self._visits = [
+            [
+                recording
+                for recording in source.recordings
+                for _ in range(-(-len(source.targets[recording[0]]) // _STEPS))
+            ]
+            for source in self._sources
+        ]
+
+    def __len__(self) -> int:
+        return sum(map(len, self._visits))
+
+    def shuffled(self, size: int, rng: Generator, *, augment: bool) -> list[list[Draw]]:
+        batches = []
+        for number, (source, visits) in enumerate(zip(self._sources, self._visits, strict=True)):
+            order, count = rng.permutation(len(visits)), -(-len(visits) // size)
+            for first in range(count):
+                mics = source.draw_mics(rng)
+                batches.append(
+                    [
+                        Draw(number, mics, visits[n], int(rng.integers(2**63)), augment)
+                        for n in order[first::count]
+                    ]
+                )
+        return [batches[n] for n in rng.permutation(len(batches))]
+
+    def batch(self, clips: Sequence[Draw]) -> Batch:
+        source = self._sources[clips[0].source]
+        steerer = Steerer(source.grid(clips[0].mics), source.spectra.frequencies_hz)
+        spectra, targets = zip(*map(source.clip, clips), strict=True)
+        wanted = np.full((len(clips), _STEPS, max(t.shape[1] for t in targets)), np.nan, np.float32)
+        for row, some in zip(wanted, targets, strict=True):
+            row[:, 0], row[:, 1 : some.shape[1]] = some[:, 0], steerer.grid.folded_deg(some[:, 1:])
+        observed = [steerer.observer()(some) for some in spectra]
+        return Heard.of(steerer, observed), torch.from_numpy(wanted)

@@ -1,0 +1,20 @@
+"""The steered network with its recipe. The epochs and rate are those for fine-tuning."""
+
+from asdl.models.network import Model
+from asdl.models.networks.steered.clips import SubsetClips
+from asdl.models.networks.steered.muon import Muon
+from asdl.models.networks.steered.network import SteeredNetwork
+from asdl.models.networks.steered.shipped import load_weights
+
+STEERED = Model(
+    build=lambda shape: SteeredNetwork(),
+    epochs=10,
+    rate=1e-3,
+    features=("magphase",),
+    augment=True,
+    any_array=True,
+    weight_decay=0.02,
+    optimiser=Muon,
+    sampler=SubsetClips,
+    shipped_weights=load_weights,
+)

@@ -1,0 +1,91 @@
+"""The network's frames and bins as complex (mic, frame, bin), from cached planes or from audio."""
+
+from fractions import Fraction
+
+import numpy as np
+
+from asdl.features.arrays import Floats, Phasors
+from asdl.features.cues import BINS, nearest_bins
+from asdl.features.engine import whole_tiles
+from asdl.features.kernels.simd import LANES
+from asdl.features.mic_array import MicArray
+from asdl.features.planes import Subset
+from asdl.features.settings import Settings
+from asdl.features.stft import Stft
+from asdl.features.transform import Transform
+from asdl.models.networks.steered.timing import FRAMES_A_STEP, step_rate, under_middles
+from asdl.pipeline.store.reader import Stack
+
+_WINDOW_S = 0.02
+_PLANES_FLOOR_DB = -99.9
+_FRAMES_AT_ONCE = 32
+
+
+class CachedSpectra:
+    """From `magphase` planes, whatever their transform."""
+
+    def __init__(self, settings: Settings) -> None:
+        held_hz = settings.transform.frequencies_hz[settings.linear_bins]
+        self._bins, self._usable = nearest_bins(held_hz)
+        self.frequencies_hz = held_hz[self._bins]
+        self._rates = FRAMES_A_STEP * step_rate(settings.fps), settings.transform.frame_rate
+
+    def read(self, stack: Stack, first_step: int, steps: int) -> Phasors:
+        """The stack has each microphone's power, and then each one's phase."""
+        first = first_step * FRAMES_A_STEP
+        frames = under_middles(first, first + steps * FRAMES_A_STEP, *self._rates)
+        planes = np.empty((stack.channels, frames[-1] + 1 - frames[0], stack.width), np.float32)
+        stack.read(int(frames[0]), planes)
+        power_db, phase = np.split(planes.take(frames - frames[0], 1).take(self._bins, 2), 2)
+        size = np.exp(power_db * np.float32(np.log(10) / 20)) * self._usable
+        size[power_db < _PLANES_FLOOR_DB] = 0
+        size[:, frames >= stack.frames] = 0
+        spectra = np.empty(size.shape, np.complex64)
+        spectra.real, spectra.imag = size * np.cos(phase), size * np.sin(phase)
+        return spectra
+
+
+class AudioSpectra:
+    """From audio at any rate, as it comes. Frames are given eight at a time."""
+
+    def __init__(self, array: MicArray, subset: Subset, sample_rate: int, fps: Fraction) -> None:
+        window = 2 * round(sample_rate * _WINDOW_S / 2)
+        self._n_fft = 1 << (window - 1).bit_length()
+        self._rates = FRAMES_A_STEP * step_rate(fps), sample_rate
+        band_hz = 0.0, sample_rate / 2
+        transform = Transform(sample_rate, self._rates[0], window, self._n_fft, BINS, band_hz)
+        self._bins, self._usable = nearest_bins(transform.frequencies_hz)
+        self.frequencies_hz = transform.frequencies_hz[self._bins]
+        self._subset = list(subset)
+        self._stft = Stft(Settings(array, transform, FRAMES_A_STEP), self._subset, _FRAMES_AT_ONCE)
+        # The audio that later frames still need, after zeros for the first frame to start in.
+        self._held = np.zeros((array.channels, self._n_fft // 2), np.float32)
+        self.samples, self.frames = 0, 0
+
+    def add(self, block: Floats) -> None:
+        self._held = np.concatenate([self._held, block], axis=1)
+        self.samples += block.shape[1]
+
+    @property
+    def ready(self) -> int:
+        """How many more frames the audio so far covers."""
+        heard_s = Fraction(self.samples - self._n_fft // 2, self._rates[1])
+        whole = int(heard_s * self._rates[0] + Fraction(1, 2))
+        return max(whole - self.frames, 0) // LANES * LANES
+
+    def take(self, count: int) -> Phasors:
+        """The next frames. Beyond the audio so far they hear zeros."""
+        centres = under_middles(self.frames, self.frames + whole_tiles(count) + 1, *self._rates)
+        starts = centres - self._n_fft // 2 - (self.samples - self._held.shape[1])
+        audio = self._held
+        if (short := starts[-2] + self._n_fft - audio.shape[1]) > 0:
+            audio = np.pad(audio, ((0, 0), (0, short)))
+        audio = np.ascontiguousarray(audio)
+        spectra = np.empty((len(self._subset), len(starts) - 1, BINS), np.complex64)
+        for first in range(0, len(starts) - 1, _FRAMES_AT_ONCE):
+            some = slice(first, min(first + _FRAMES_AT_ONCE, len(starts) - 1))
+            tiles = self._stft(audio, starts[some]).take(self._bins, 2).take(self._subset, 1)
+            parts = tiles.transpose(3, 1, 0, 4, 2).reshape(2, len(self._subset), -1, BINS)
+            spectra.real[:, some], spectra.imag[:, some] = parts * self._usable
+        self._held, self.frames = self._held[:, starts[count] :], self.frames + count
+        return spectra[:, :count]

@@ -1,0 +1,64 @@
+"""The weights that a run starts from: an earlier run's, the shipped ones, or random ones."""
+
+import hashlib
+import os
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from asdl.features.errors import AsdlError
+from asdl.models.networks.registry import find_model
+from asdl.models.runs.checkpoint import Checkpoint
+from asdl.models.runs.run import Run, Spec
+from asdl.pipeline.store.reader import Store
+
+SCRATCH = "scratch"
+
+
+@dataclass(frozen=True)
+class Start:
+    weights: dict[str, Any]
+    checkpoint: Checkpoint | None = None  # the earlier run's, and its folder
+    folder: Path | None = None
+    learnt_from: list[str] = field(default_factory=list)
+
+    @property
+    def digest(self) -> str:
+        total = hashlib.sha256()
+        for name in sorted(self.weights):
+            total.update(self.weights[name].contiguous().numpy().tobytes())
+        return total.hexdigest()[:16]
+
+    def check_suits(self, spec: Spec, store: Store) -> None:
+        earlier = self.checkpoint
+        if earlier is None:
+            return
+        if (earlier.model_name, earlier.feature, earlier.crop) != (
+            spec.model,
+            spec.feature,
+            spec.crop,
+        ):
+            raise AsdlError(
+                f"{self.folder} is a run of the model {earlier.model_name} on {earlier.feature}. "
+                "Leave out --model, --feature and --crop, or leave out --from."
+            )
+        earlier.for_store(store, spec.mics)
+
+
+def earlier_run(start: str | os.PathLike[str] | None) -> Start | None:
+    if start is None or start == SCRATCH:
+        return None
+    run = Run.open(Path(start))
+    checkpoint = run.trained()
+    if not checkpoint.weights:
+        raise AsdlError(
+            f"{run.folder} is of {run.spec.model}, which has no weights. Leave out --from."
+        )
+    return Start(checkpoint.weights, checkpoint, run.folder, run.learnt_from)
+
+
+@cache
+def shipped(model: str) -> Start | None:
+    load = find_model(model).shipped_weights
+    return Start(load()) if load else None

@@ -1,0 +1,1 @@
+"""Settle what to draw, and gather its data."""

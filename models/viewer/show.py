@@ -1,0 +1,125 @@
+"""Draw the pictures that are asked for, and save them."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from asdl.features.errors import AsdlError, check_range
+from asdl.models.inference.choice import Choice
+from asdl.models.plots import saving
+from asdl.models.runs.run import Run
+from asdl.models.viewer.audio import audio_map
+from asdl.models.viewer.stores import Scene
+from asdl.pipeline.messages import log
+
+PICTURES = ("features", "map", "tracks", "array", "beams")
+
+
+def show(
+    *pictures: str | os.PathLike[str],
+    out: str | os.PathLike[str] = "pictures",
+    store: str | os.PathLike[str] | None = None,
+    manifest: str | os.PathLike[str] | None = None,
+    run: str | os.PathLike[str] | None = None,
+    recording: str | None = None,
+    feature: str | None = None,
+    mics: int | str | None = None,
+    snr: str | float | None = None,
+    start: float = 0.0,
+    seconds: float = 30.0,
+    geometry: str | os.PathLike[str] | None = None,
+    units: str | None = None,
+    line: str | None = None,
+    circle: str | None = None,
+    first_azimuth: float = 0.0,
+    channels: Sequence[int] | None = None,
+    model: str | None = None,
+) -> list[Path]:
+    """Draw a recording's features and directions, the array and its beams.
+
+    Parameters
+    ----------
+    *pictures : {"features", "map", "tracks", "array", "beams"} or path
+        By default all that can be drawn. An audio file in their place gives its map.
+    out : path
+        A folder, or one .png, .pdf or .svg file.
+    store : Store or path, optional
+        By default the run's, or feats.zarr.
+    manifest : path, optional
+        Enough for "array" and "beams", before there is a store.
+    run : path, optional
+        Draw its predictions too.
+    recording : str, optional
+        An id. By default the first test recording.
+    feature : str, optional
+    mics : int or str, optional
+    snr : str or float, optional
+        These three are by default the run's, or the best that the store has.
+    start, seconds : float
+        The stretch to draw, in seconds.
+    geometry, units, line, circle, first_azimuth, channels, model : optional
+        For an audio file, as `predict` takes them.
+
+    Returns
+    -------
+    list of pathlib.Path
+        The files written.
+
+    Examples
+    --------
+    >>> [path.name for path in show("map", run="runs/mine")]
+    ['map.png']
+    """
+    check_range("start", start, 0, 1e9)
+    check_range("seconds", seconds, 0, 600)
+    names = [str(name) for name in pictures if name in PICTURES]
+    paths = [Path(name) for name in pictures if name not in PICTURES]
+    for path in paths:
+        if not path.suffix and not path.exists():
+            known = ", ".join(PICTURES)
+            raise AsdlError(f"There is no picture {str(path)!r}. Give {known}, or an audio file.")
+    if paths:
+        if len(paths) > 1 or set(names) - {"map"} or store or manifest:
+            raise AsdlError(
+                "An audio file has only a map. Give one file, and no store or manifest."
+            )
+        choice = Choice.of(run, model)
+        array = choice.array(geometry, units, line, circle, first_azimuth)
+        return [
+            _save(audio_map(choice, paths[0], array, channels, start, seconds), Path(out), "map")
+        ]
+    if geometry or line or circle or channels or model:
+        raise AsdlError("The array's options and --model are for an audio file. Name one.")
+    scene = Scene(
+        store,
+        Path(manifest) if manifest else None,
+        Run.open(Path(run)) if run else None,
+        recording,
+        feature,
+        None if mics is None else str(mics),
+        snr,
+        start,
+        seconds,
+    )
+    names, out, written = names or scene.usual_pictures(), Path(out), []
+    if out.suffix and len(names) > 1:
+        raise AsdlError(f"{out} can hold one picture. Name one of {', '.join(names)}, or a folder.")
+    for name in names:
+        try:
+            figure = getattr(scene, name)()
+        except AsdlError as error:
+            if pictures or name == names[0]:
+                raise
+            log.info(f"No {name}: {error}")
+            continue
+        written.append(_save(figure, out, name))
+    return written
+
+
+def _save(figure: Figure, out: Path, name: str) -> Path:
+    path = out if out.suffix else out / f"{name}.png"
+    saving.save(figure, path)
+    log.info(f"Wrote {path}")
+    return path

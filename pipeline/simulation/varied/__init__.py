@@ -1,0 +1,1 @@
+"""Recordings as varied as real ones: each has its own room, talkers, levels and noises."""

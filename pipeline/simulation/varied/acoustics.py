@@ -1,0 +1,197 @@
+"""How sound gets from a place to the microphones: in a random shoebox, or as it was measured."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import product
+from typing import Protocol
+
+import numpy as np
+import scipy.fft
+from numpy.random import Generator
+from scipy import signal
+
+from asdl.features import geometry
+from asdl.features.arrays import Doubles, Floats
+
+_EARLY_S = 0.06  # reflections are traced this long after the direct sound; then comes the tail
+_TAPS = 16  # of a fractional delay
+_WALL_MARGIN_M = 0.3
+_WALK_PIECE_S = 0.12
+_DIFFUSE_SIZE, _BINS_PER_MIX = 1 << 17, 64
+
+
+@dataclass(frozen=True)
+class Spot:
+    """Where a source is. `azimuth_deg` has a value for the start and one for the end of a sound."""
+
+    azimuth_deg: tuple[float, float]
+    distance_m: float = 1.0
+    height_m: float = 0.0  # above the array
+    facing_deg: float = 0.0  # away from the array
+    response: int = 0  # which of a measured room's
+
+    def at(self, start_deg: float, end_deg: float | None = None) -> "Spot":
+        return replace(self, azimuth_deg=(start_deg, start_deg if end_deg is None else end_deg))
+
+
+class Acoustics(Protocol):
+    def spot(self, azimuth_deg: float, rng: Generator) -> Spot:
+        """A place for a source, as near that azimuth as can be."""
+
+    def walked(self, spot: Spot, seconds: float, rng: Generator) -> Spot:
+        """The way that a talker might walk from there."""
+
+    def hear(self, dry: Floats, spot: Spot, rng: Generator) -> Floats:
+        """(mic, sample), which is longer than the sound. Sample 0 is when it arrives."""
+
+
+class Diffuse:
+    """White noise with the coherence of a diffuse field at some microphones."""
+
+    def __init__(self, mics: Doubles, rate: int, speed: float, rng: Generator) -> None:
+        roots = _coherence_roots(tuple(map(tuple, mics)), rate, speed)
+        shape = len(roots), len(mics), 2 * _BINS_PER_MIX
+        mixed = (roots @ rng.standard_normal(shape, np.float32)).view(np.complex64)
+        self._loop = scipy.fft.irfft(mixed.swapaxes(0, 1).reshape(len(mics), -1), _DIFFUSE_SIZE)
+        self._loop /= self._loop.std()
+
+    def read(self, samples: int, rng: Generator) -> Floats:
+        places = rng.integers(_DIFFUSE_SIZE) + np.arange(samples)
+        return np.asarray(self._loop.take(places, axis=1, mode="wrap"))
+
+
+@lru_cache(maxsize=1)
+def _coherence_roots(mics: tuple[tuple[float, ...], ...], rate: int, speed: float) -> Floats:
+    centres_hz = (
+        np.arange(0.5, _DIFFUSE_SIZE // 2 // _BINS_PER_MIX) * _BINS_PER_MIX * rate / _DIFFUSE_SIZE
+    )
+    values, axes = np.linalg.eigh(geometry.diffuse_coherence(np.array(mics), centres_hz, speed))
+    return np.asarray(axes * np.sqrt(values.clip(0))[:, None] @ axes.swapaxes(1, 2), np.float32)
+
+
+class Shoebox:
+    """Image sources for the early sound, and a diffuse tail that decays faster at the top."""
+
+    def __init__(
+        self,
+        mics: Doubles,
+        rate: int,
+        speed: float,
+        diffuse: Diffuse,
+        rt60_s: float,
+        distance_m: tuple[float, float],
+        rng: Generator,
+    ) -> None:
+        self._rate, self._diffuse, self._rt60_s, self._distance_m = (
+            rate,
+            diffuse,
+            rt60_s,
+            distance_m,
+        )
+        self._speed = speed * rng.uniform(0.99, 1.015)  # from 14 to 29 °C
+        self._mics = mics + rng.normal(0, rng.uniform(0, 0.001), mics.shape)
+        self._body_m = rng.uniform(0, 0.0015)  # a housing bends each direction's paths a little
+        margin_m = distance_m[0] + _WALL_MARGIN_M + 0.05
+        floor_m = rng.uniform((2.5, 2.5), (10, 7)) * (0.75 + 0.6 * rt60_s)
+        self._size_m = np.array([*np.maximum(floor_m, 2 * margin_m + 0.5), rng.uniform(2.4, 4.2)])
+        across = rng.uniform(margin_m, self._size_m[:2] - margin_m)
+        self._origin_m = np.array([*across, rng.uniform(0.7, 1.7)])
+        self._yaw_deg = rng.uniform(0, 360)
+        area_m2 = 2 * self._size_m @ np.roll(self._size_m, 1)
+        self._sabine_m2 = 0.161 * self._size_m.prod() / rt60_s
+        # Each pair of walls absorbs more or less than Eyring's mean.
+        self._reflection = np.exp(-self._sabine_m2 / area_m2 / 2 * rng.lognormal(0, 0.5, 3))
+        self._treble = rng.uniform(0.5, 0.95)  # of the RT60, above 2.5 kHz
+
+    def _reach_m(self, azimuth_deg: float) -> float:
+        """How far one can go in that direction before a wall."""
+        way = geometry.direction(azimuth_deg + self._yaw_deg)[:2]
+        room_m = np.where(way > 0, self._size_m[:2] - self._origin_m[:2], self._origin_m[:2])
+        return float(((room_m - _WALL_MARGIN_M) / np.abs(way).clip(1e-9)).min())
+
+    def spot(self, azimuth_deg: float, rng: Generator) -> Spot:
+        near_m, far_m = self._distance_m
+        far_m = min(far_m, self._reach_m(azimuth_deg))
+        distance_m = near_m * (far_m / near_m) ** (rng.random() ** 0.7)
+        height_m = rng.uniform(1.1, 1.8) - self._origin_m[2]
+        height_m = float(np.clip(height_m, -0.6 * distance_m, 1.5 * distance_m))
+        return Spot((azimuth_deg, azimuth_deg), distance_m, height_m, rng.normal(0, 50))
+
+    def walked(self, spot: Spot, seconds: float, rng: Generator) -> Spot:
+        start_deg = spot.azimuth_deg[1]
+        turn_deg = np.degrees(rng.uniform(-0.7, 0.7) * seconds / max(spot.distance_m, 1))
+        passed_deg = start_deg + np.linspace(0, turn_deg, 8)
+        if min(map(self._reach_m, passed_deg)) < spot.distance_m:
+            turn_deg = 0.0
+        return spot.at(start_deg, start_deg + turn_deg)
+
+    def hear(self, dry: Floats, spot: Spot, rng: Generator) -> Floats:
+        tail, (start_deg, end_deg) = self._tail(rng), spot.azimuth_deg
+        if start_deg == end_deg:
+            early = self._early(spot, start_deg)
+            tail[:, : early.shape[1]] += early
+            return convolved(dry, tail)[:, _TAPS // 2 :]
+        wet, hop = convolved(dry, tail), round(_WALK_PIECE_S * self._rate)
+        for middle in range(0, len(dry) + hop, hop):
+            first, stop = max(middle - hop, 0), min(middle + hop, len(dry))
+            fade = np.cos(np.pi / 2 * (np.arange(first, stop) - middle) / hop) ** 2
+            early = self._early(spot, start_deg + (end_deg - start_deg) * middle / len(dry))
+            piece = convolved((dry[first:stop] * fade).astype(np.float32), early)
+            wet[:, first : first + piece.shape[1]] += piece
+        return wet[:, _TAPS // 2 :]
+
+    def _early(self, spot: Spot, azimuth_deg: float) -> Floats:
+        """The direct sound and the first reflections, as responses (mic, sample)."""
+        way = geometry.direction(azimuth_deg + self._yaw_deg)
+        source = self._origin_m + way * spot.distance_m + [0, 0, spot.height_m]
+        counts = np.array(list(product(range(-3, 4), repeat=3)))
+        counts = counts[np.abs(counts).sum(axis=1) <= 4]
+        mirrored = counts % 2 == 1
+        images = counts * self._size_m + np.where(mirrored, self._size_m - source, source)
+        images -= self._origin_m
+        ranges_m = np.linalg.norm(images, axis=1)
+        direct_m = ranges_m.min()
+        facing = -geometry.direction(azimuth_deg + self._yaw_deg + spot.facing_deg)
+        ahead = -(images * np.where(mirrored, -facing, facing)).sum(axis=1) / ranges_m
+        gains = (1 + 0.45 * ahead) * (self._reflection ** np.abs(counts)).prod(axis=1)
+        heard = ranges_m - direct_m < _EARLY_S * self._speed
+        turn = np.radians(self._yaw_deg)
+        to_array = np.array(
+            [[np.cos(turn), -np.sin(turn), 0], [np.sin(turn), np.cos(turn), 0], [0, 0, 1]]
+        )
+        images = images[heard] @ to_array
+        paths_m = np.linalg.norm(images - self._mics[:, None], axis=2)
+        bends = np.sin(
+            np.arange(1, len(self._mics) + 1)[:, None] * (images @ [1, 2, 3]) / ranges_m[heard]
+        )
+        lead_m = np.linalg.norm(self._mics, axis=1).max() + 0.01
+        delays = (paths_m + self._body_m * bends - direct_m + lead_m) * self._rate / self._speed
+        taps = np.floor(delays)[..., None] + np.arange(1, _TAPS + 1)
+        offsets = taps - _TAPS // 2 - delays[..., None]
+        values = np.sinc(offsets) * np.cos(np.pi * offsets / _TAPS) ** 2
+        values *= (gains[heard] / paths_m)[..., None]
+        length = int(taps.max()) + 1
+        places = taps.astype(np.int64) + length * np.arange(len(self._mics))[:, None, None]
+        responses = np.bincount(places.ravel(), values.ravel(), length * len(self._mics))
+        return responses.reshape(len(self._mics), length).astype(np.float32)
+
+    def _tail(self, rng: Generator) -> Floats:
+        """It fades in as the traced reflections thin out, at the level of Sabine's field."""
+        reach_s = 2 * np.linalg.norm(self._mics, axis=1).max() / self._speed
+        time = (
+            np.arange(round((0.8 * self._rt60_s + 2 * _EARLY_S + reach_s) * self._rate))
+            / self._rate
+        )
+        noise = self._diffuse.read(len(time), rng)
+        split = signal.butter(1, min(2500, 0.4 * self._rate), fs=self._rate)
+        bass = signal.lfilter(*split, noise)
+        rate_per_s = 3 * np.log(10) / self._rt60_s
+        energy = 16 * np.pi / self._sabine_m2
+        level = np.sqrt(energy * 2 * rate_per_s / self._rate) * rng.uniform(0.6, 1.1)
+        rise = level * np.clip((time - 0.004) / 0.05, 0, 1) ** 0.7
+        decays = (rise * np.exp(-rate_per_s * time / share) for share in (1, self._treble))
+        return np.asarray(bass * next(decays) + (noise - bass) * next(decays), np.float32)
+
+
+def convolved(dry: Floats, responses: Floats) -> Floats:
+    return np.asarray(signal.oaconvolve(dry[None], responses, axes=1), np.float32)
