@@ -77,6 +77,12 @@ task_option = click.option(
     type=click.Choice(["speaker", "seld"], case_sensitive=False),
     help="One talker, which is the default; or several sounds with classes.",
 )
+talkers_option = click.option(
+    "--talkers",
+    type=int,
+    metavar="N",
+    help="Find up to this many talkers at once, and number them by their places.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 

@@ -1,11 +1,22 @@
 """asdl predict"""
 
+import os
+import signal
+import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
-from asdl.cli.common import PATH, SPLITS, Command, array_options, device_option, variant_option
+from asdl.cli.common import (
+    PATH,
+    SPLITS,
+    Command,
+    array_options,
+    device_option,
+    talkers_option,
+    variant_option,
+)
 
 
 @click.command(cls=Command)
@@ -24,13 +35,73 @@ from asdl.cli.common import PATH, SPLITS, Command, array_options, device_option,
     "--out",
     type=PATH,
     show_default="predictions.csv; for seld, the folder predictions",
-    help="Where to write.",
+    help="Where to write: .csv for frames, .rttm for turns, .txt for an Audacity label "
+    "track, or - for standard output.",
+)
+@click.option(
+    "--beams",
+    type=PATH,
+    metavar="DIR",
+    help="Also write each talker's audio here, through the beam that follows them.",
+)
+@talkers_option
+@click.option(
+    "--sample-rate",
+    type=click.IntRange(8000, 384_000),
+    help="The sample rate of raw PCM on standard input.",
+)
+@click.option(
+    "--pcm",
+    type=click.Choice(["s16le", "s24le", "s32le", "f32le"], case_sensitive=False),
+    show_default="s16le",
+    help="How raw PCM on standard input holds a sample.",
+)
+@click.option(
+    "--input-channels",
+    type=click.IntRange(1, 1024),
+    show_default="the microphones",
+    help="How many channels raw PCM on standard input has.",
 )
 @variant_option
 @device_option
 @click.option("--overwrite", is_flag=True, help="Replace earlier predictions.")
 def predict(audio: tuple[Path, ...], **options: Any) -> None:
-    """Find when someone speaks and from where, in audio of any length."""
-    from asdl import models
+    """Find who speaks from where and when, in audio of any length.
 
-    models.predict(*audio, **options)
+    With - as AUDIO it reads WAV or raw PCM from a pipe, and writes each frame as it is ready.
+    """
+    raw = [options.pop(name) for name in ("sample_rate", "pcm", "input_channels")]
+    if Path("-") not in audio:
+        if any(raw):
+            raise click.UsageError("--sample-rate, --pcm and --input-channels are for AUDIO -.")
+        from asdl import models
+
+        models.predict(*audio, **options)
+    elif len(audio) > 1 or any(options[name] for name in ("manifest", "store", "split", "beams")):
+        raise click.UsageError("Give - alone, with no other audio, manifest, store or --beams.")
+    else:
+        _predict_live(raw, options)
+
+
+def _predict_live(raw: list[Any], options: dict[str, Any]) -> None:
+    from asdl.pipeline.io.pipe import Pipe
+
+    if sys.stdin.isatty():
+        raise click.UsageError("AUDIO is -, and nothing is piped in. Try `arecord ... | asdl`.")
+    pipe = Pipe(sys.stdin.buffer, *raw)  # before torch, whose import takes seconds
+    stops = signal.SIGINT, signal.SIGTERM
+    previous = [signal.signal(number, lambda *_: pipe.stop()) for number in stops]
+    try:
+        from asdl.models.inference import live
+        from asdl.models.inference.choice import Choice
+
+        choice = Choice.of(options["run"], options["model"])
+        described = ("geometry", "units", "line", "circle", "first_azimuth")
+        array = choice.array(*(options[name] for name in described))
+        out, talkers = options["out"] or Path("-"), options["talkers"]
+        live.follow(pipe, choice, array, options["channels"], talkers, out, options["overwrite"])
+    except BrokenPipeError:  # whoever read our output has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    finally:
+        for number, handler in zip(stops, previous, strict=True):
+            signal.signal(number, handler)

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from asdl.cli.common import PATH, Command, array_options, variant_option
+from asdl.cli.common import PATH, Command, array_options, talkers_option, variant_option
 
 
 @click.command(cls=Command)
@@ -36,6 +36,7 @@ from asdl.cli.common import PATH, Command, array_options, variant_option
 )
 @array_options
 @variant_option
+@talkers_option
 def show(pictures: tuple[str, ...], **options: Any) -> None:
     """Draw features, the SRP-PHAT map or tracks, the array and its beams.
 

@@ -14,6 +14,7 @@ from asdl.features.grid import Grid
 from asdl.features.mic_array import MicArray
 from asdl.features.planes import Subset
 from asdl.models.networks.steered.spectra import AudioSpectra
+from asdl.models.networks.steered.timing import FRAMES_A_STEP
 
 _FPS, _FRAMES = Fraction(25), 48
 _ONSET = 4.0  # times the mean power of the four frames before
@@ -50,6 +51,11 @@ class Agreement:
     @property
     def is_settled(self) -> bool:
         return abs(self._fits - self._misfits) >= _MARGIN or self._stretches >= _MOST_STRETCHES
+
+    @property
+    def seconds(self) -> float:
+        """Of audio that it has judged."""
+        return self._stretches * _FRAMES / (FRAMES_A_STEP * float(_FPS))
 
     @property
     def disagrees(self) -> bool:

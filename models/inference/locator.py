@@ -1,46 +1,25 @@
 """Find a talker in audio that is in memory."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from asdl.features import geometry
-from asdl.features.arrays import Doubles
 from asdl.features.errors import check_range
 from asdl.features.grid import Grid
 from asdl.features.mic_array import SPEED_OF_SOUND, MicArray
 from asdl.features.samples import Samples
 from asdl.models.inference import outputs
 from asdl.models.inference.choice import FPS, Choice
+from asdl.models.inference.stream import Stream
 from asdl.models.inference.vetting import vet
 from asdl.models.networks.registry import find_device
 from asdl.models.runs.checkpoint import Checkpoint
 from asdl.models.tasks.speaker.task import SpeakerTask
+from asdl.models.tasks.speaker.tracks import Found, joined
 
 _SOURCE = Path("The audio")  # in messages
-
-
-@dataclass(frozen=True)
-class Found:
-    """A talker, frame by frame. Each attribute has the shape (frames,).
-
-    Attributes
-    ----------
-    time : numpy.ndarray
-        Where each frame starts, in seconds.
-    azimuth : numpy.ndarray
-        In degrees from -180 to 180: 0 is along x, and positive is to the left.
-    confidence : numpy.ndarray
-        That someone speaks, from 0 to 1. Take 0.5 or more for speech.
-    """
-
-    time: Doubles
-    azimuth: Doubles
-    confidence: Doubles
 
 
 class Locator:
@@ -52,6 +31,8 @@ class Locator:
         Coordinates in metres: x forward, y left, z up.
     sample_rate : int
         In Hz.
+    talkers : int, optional
+        Find up to this many at once, and number them. By default one, with a row for each frame.
     model : {"steered", "srp"}
         The shipped network, or SRP-PHAT.
     fps : float
@@ -76,6 +57,7 @@ class Locator:
         mics: ArrayLike,
         sample_rate: int,
         *,
+        talkers: int | None = None,
         model: str = "steered",
         fps: float = FPS,
         speed_of_sound: float = SPEED_OF_SOUND,
@@ -84,9 +66,13 @@ class Locator:
         array = MicArray.at(mics, speed_of_sound)
         check_range("sample_rate", sample_rate, 8000, 384_000)
         check_range("fps", fps, 1, 1000)
-        self._use(Choice.of(None, model).for_audio(array, sample_rate, _SOURCE, fps), device)
+        self._use(
+            Choice.of(None, model).for_audio(array, sample_rate, _SOURCE, fps), talkers, device
+        )
 
-    def _use(self, checkpoint: Checkpoint, device: str | None) -> None:
+    def _use(self, checkpoint: Checkpoint, talkers: int | None, device: str | None) -> None:
+        outputs.check_talkers(talkers, checkpoint)
+        self._talkers = talkers
         self._checkpoint, self._device = checkpoint, find_device(device)
         self._network = checkpoint.network(self._device)
         if checkpoint.model.any_array:  # refuse an array that gives no azimuth now, not later
@@ -100,6 +86,7 @@ class Locator:
         *,
         mics: ArrayLike | None = None,
         sample_rate: int | None = None,
+        talkers: int | None = None,
         device: str | None = None,
     ) -> Self:
         """Use a network that you trained.
@@ -111,6 +98,8 @@ class Locator:
         mics : array_like, shape (channels, 3), optional
         sample_rate : int, optional
             Another array or rate than the run's, if its model is "steered" or "srp".
+        talkers : int, optional
+            As for the constructor. More than 1 needs a run of "steered".
         device : str, optional
             By default CUDA if there is any.
 
@@ -126,11 +115,11 @@ class Locator:
         checkpoint = Choice.of(run, None).for_audio(array, sample_rate, _SOURCE)
         SpeakerTask.require(checkpoint.labelling, Path(run), "A Locator")
         locator = cls.__new__(cls)
-        locator._use(checkpoint, device)
+        locator._use(checkpoint, talkers, device)
         return locator
 
     def __call__(self, audio: ArrayLike) -> Found:
-        """Locate the talker in a whole recording.
+        """Locate the talkers in a whole recording.
 
         Parameters
         ----------
@@ -146,12 +135,18 @@ class Locator:
         checkpoint, network = vetted.checkpoint, self._network
         if checkpoint is not self._checkpoint:
             network = checkpoint.network(self._device)
-        labelling = checkpoint.labelling
-        pieces = outputs.from_audio(network, checkpoint, samples.read, samples.count, vetted.trust)
-        position, confidence = np.concatenate(list(pieces))[:, 0].T.astype(float)
-        view_deg, axis_deg = labelling.field_of_view_deg, labelling.views.axes_deg[0]
-        time = np.arange(len(position)) / float(checkpoint.settings.fps)
-        return Found(time, geometry.azimuth_of(position, view_deg, axis_deg), confidence)
+        sound = outputs.Sound(samples.read, samples.count)
+        pieces = outputs.talkers_found(network, checkpoint, sound, self._talkers, vetted.trust)
+        return joined(list(pieces))
+
+    def stream(self) -> Stream:
+        """Start on live audio. Each stream has its own clock and its own talkers.
+
+        Returns
+        -------
+        Stream
+        """
+        return Stream(self._network, self._checkpoint, self._talkers, _SOURCE)
 
 
 def _channel_name(channel: int) -> str:

@@ -1,50 +1,91 @@
 """A checkpoint's outputs for a whole recording, in the form of its task's targets."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from asdl.features import geometry
-from asdl.features.arrays import Floats
+from asdl.features.arrays import Doubles, Floats
+from asdl.features.errors import AsdlError, check_range
 from asdl.features.stft import Read
 from asdl.models.inference import clipwise, stepwise
 from asdl.models.loader import Clips
 from asdl.models.network import Network
 from asdl.models.networks.steered.network import SteeredNetwork
 from asdl.models.runs.checkpoint import Checkpoint
+from asdl.models.tasks.speaker.tracks import MOST_AT_ONCE, Found, rows_of
+from asdl.models.tasks.speaker.writing import in_views
 from asdl.models.tasks.task import Predicted
-from asdl.pipeline.corpus.labelling import Labelling
 from asdl.pipeline.store.reader import Stack, Store
 
 
-def from_stack(network: Network, checkpoint: Checkpoint, stack: Stack) -> Iterator[Floats]:
-    if not isinstance(network, SteeredNetwork):
-        return clipwise.from_stack(network, checkpoint, stack)
-    found = stepwise.from_stack(network, checkpoint.settings, checkpoint.subset, stack)
-    return (_in_views(beliefs, checkpoint.labelling) for beliefs in found)
+@dataclass(frozen=True)
+class Sound:
+    """Audio to read from."""
+
+    read: Read
+    samples: int
 
 
-def from_audio(
-    network: Network, checkpoint: Checkpoint, read: Read, samples: int, trust: float = 1.0
-) -> Iterator[Floats]:
-    """`trust` scales the confidence of a model that suits any array."""
-    pieces: Iterator[Floats]
+def beliefs(
+    network: SteeredNetwork, checkpoint: Checkpoint, source: Stack | Sound
+) -> Iterator[stepwise.Beliefs]:
+    settings, subset = checkpoint.settings, checkpoint.subset
+    if isinstance(source, Stack):
+        return stepwise.from_stack(network, settings, subset, source)
+    return stepwise.from_audio(network, settings, subset, source.read, source.samples)
+
+
+def of(network: Network, checkpoint: Checkpoint, source: Stack | Sound) -> Iterator[Floats]:
     if isinstance(network, SteeredNetwork):
-        found = stepwise.from_audio(network, checkpoint.settings, checkpoint.subset, read, samples)
-        pieces = (_in_views(beliefs, checkpoint.labelling) for beliefs in found)
+        for found in candidates(network, checkpoint, source, 1):
+            yield in_views(found[:, 0, 0], found[:, 0, 1], checkpoint.labelling)
+    elif isinstance(source, Stack):
+        yield from clipwise.from_stack(network, checkpoint, source)
     else:
-        pieces = clipwise.from_audio(network, checkpoint, read, samples)
-    for piece in pieces:
-        piece[..., 1] *= trust
-        yield piece
+        yield from clipwise.from_audio(network, checkpoint, source.read, source.samples)
 
 
-def _in_views(beliefs: stepwise.Beliefs, labelling: Labelling) -> Floats:
-    """(frame, view, [position, confidence]). A talker outside a view is past its edge."""
-    view_deg, axes_deg = labelling.field_of_view_deg, labelling.views.axes_deg
-    position = geometry.image_position(beliefs.peak_deg()[:, None], view_deg, axes_deg)
-    columns = np.broadcast_arrays(position, beliefs.confidence[:, None])
-    return np.stack(columns, axis=-1).astype(np.float32)
+def candidates(
+    network: Network, checkpoint: Checkpoint, source: Stack | Sound, most: int
+) -> Iterator[Doubles]:
+    """For the speaker task: (frame, candidate, [azimuth, confidence]), the likeliest first."""
+    if isinstance(network, SteeredNetwork):
+        yield from (some.candidates(most) for some in beliefs(network, checkpoint, source))
+        return
+    view_deg, axis_deg = (
+        checkpoint.labelling.field_of_view_deg,
+        checkpoint.labelling.views.axes_deg[0],
+    )
+    for piece in of(network, checkpoint, source):
+        position, confidence = piece[:, 0].T.astype(float)
+        yield np.stack([geometry.azimuth_of(position, view_deg, axis_deg), confidence], 1)[:, None]
+
+
+def talkers_found(
+    network: Network,
+    checkpoint: Checkpoint,
+    source: Stack | Sound,
+    talkers: int | None,
+    trust: float,
+) -> Iterator[Found]:
+    """With `talkers`, a row for each one who is active. `trust` scales every confidence."""
+    rows = rows_of(float(checkpoint.settings.fps), talkers, live=False)
+    for some in candidates(network, checkpoint, source, talkers or 1):
+        yield rows.push(some * [1, trust])
+    yield rows.close()
+
+
+def check_talkers(talkers: int | None, checkpoint: Checkpoint) -> None:
+    if talkers is None:
+        return
+    check_range("talkers", talkers, 1, MOST_AT_ONCE)
+    if talkers > 1 and not checkpoint.model.sampler:
+        raise AsdlError(
+            f"talkers is {talkers}, and the model {checkpoint.model_name} finds one at a time. "
+            "Give 1, or use the model steered."
+        )
 
 
 def clips_for(
@@ -70,7 +111,7 @@ def predict_labelled(
     return [
         Predicted(
             store.entry(name).group,
-            np.concatenate(list(from_stack(network, checkpoint, stack))),
+            np.concatenate(list(of(network, checkpoint, stack))),
             clips.labels[name],
         )
         for (name, _), stack in clips.stacks.items()

@@ -6,9 +6,12 @@ from pathlib import Path
 
 from asdl.features.arrays import Floats
 from asdl.features.errors import AsdlError
-from asdl.models.inference import takes
+from asdl.models.inference import outputs, takes
 from asdl.models.inference.choice import Choice
+from asdl.models.inference.talkers import write_talkers
 from asdl.models.networks.registry import find_device
+from asdl.models.tasks.speaker import writing
+from asdl.models.tasks.speaker.task import SpeakerTask
 from asdl.pipeline.corpus.corpus import open_corpus
 from asdl.pipeline.corpus.selection import CLEAN, snr_name
 from asdl.pipeline.messages import counted, log, progress
@@ -28,7 +31,9 @@ def predict(
     store: str | os.PathLike[str] | None = None,
     split: str | None = None,
     snr: str | float = CLEAN,
+    talkers: int | None = None,
     out: str | os.PathLike[str] | None = None,
+    beams: str | os.PathLike[str] | None = None,
     model: str | None = None,
     device: str | None = None,
     overwrite: bool = False,
@@ -59,8 +64,13 @@ def predict(
         Only these recordings of a manifest or store.
     snr : str or float
         Which of the store's SNRs to read: "clean" or dB.
+    talkers : int, optional
+        Find up to this many talkers at once, and number them.
     out : path, optional
-        By default predictions.csv; for seld, the folder predictions.
+        By its suffix: .csv for frames, .rttm for turns, or .txt for an Audacity label track; "-"
+        is standard output. By default predictions.csv; for seld, the folder predictions.
+    beams : path, optional
+        A folder for each talker's audio, through the super-directive beam that follows them.
     model : str, optional
         With no run, "steered" or "srp". With a CoLoC run, "max-ov2" or "max-ov3".
     device : str, optional
@@ -88,6 +98,8 @@ def predict(
             "--channels, --geometry, --line and --circle are for audio files. A manifest or store "
             "has its own array."
         )
+    if beams and store:
+        raise AsdlError("--beams needs the audio, and a store holds none. Give --manifest.")
     choice = Choice.of(run, model)
     if store:
         found = list(takes.in_store(choice, open_store(store), split, snr_name(snr)))
@@ -98,15 +110,28 @@ def predict(
         found = list(takes.in_files(choice, [Path(path) for path in audio], array, channels))
     if not found:
         raise AsdlError(f"There are no {split} recordings. Choose another --split.")
-    task, chosen_device = found[0].checkpoint.task, find_device(device)
-    path = Path(out) if out else task.usual_out
+    checkpoint, chosen_device = found[0].checkpoint, find_device(device)
+    path = Path(out) if out else checkpoint.task.usual_out
+    wants_tracks = talkers is not None or beams or writing.holds_turns(path)
     with progress("Predicting", sum(take.frames for take in found)) as advance:
+        if wants_tracks or checkpoint.model.any_array:
+            SpeakerTask.require(
+                checkpoint.labelling, Path(run or ""), "--talkers, --beams or turns"
+            )
+            outputs.check_talkers(talkers, checkpoint)
+            if wants_tracks:
+                talkers = talkers or 1
+            folder = Path(beams) if beams else None
+            write_talkers(found, talkers, path, folder, chosen_device, overwrite, advance)
+        else:
 
-        def pieces(take: takes.Take) -> Iterator[Floats]:
-            for piece in take.outputs(chosen_device):
-                advance(len(piece))
-                yield piece
+            def pieces(take: takes.Take) -> Iterator[Floats]:
+                for piece in take.network_outputs(chosen_device):
+                    advance(len(piece))
+                    yield piece
 
-        task.write(path, {take.name: pieces(take) for take in found}, overwrite=overwrite)
-    log.info(f"Wrote {path}: {counted(len(found), 'recording')}.")
+            by_name = {take.name: pieces(take) for take in found}
+            checkpoint.task.write(path, by_name, overwrite=overwrite)
+    if path != writing.STANDARD_OUTPUT:
+        log.info(f"Wrote {path}: {counted(len(found), 'recording')}.")
     return path

@@ -1,5 +1,6 @@
 """Run the steered network over a recording in order, a stretch at a time, in constant memory."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
@@ -22,7 +23,8 @@ from asdl.models.networks.steered.timing import FRAMES_A_STEP, step_rate, under_
 from asdl.pipeline.store.reader import Stack
 
 _STEPS_AT_ONCE = 128
-_PEAK_CELLS = np.arange(-3, 4)
+_PEAK_DEG, _MEAN_CELLS = 15, 3  # how far a peak reaches, and the part of it that gives its place
+_FULL_SHARE = 0.2  # of the belief, for a further talker to be as sure as that there is one
 
 
 @dataclass(frozen=True)
@@ -33,20 +35,29 @@ class Beliefs:
     azimuth: Floats  # (frame, azimuth): where a talker is, if there is one; each row sums to 1
     count: Floats  # (frame, talkers from 0): how many speak
 
-    @property
-    def confidence(self) -> Doubles:
-        return np.asarray(1 - self.count[:, 0].astype(float))
+    def candidates(self, most: int) -> Doubles:
+        """(frame, candidate, [azimuth, confidence]): the highest peaks, each a weighted mean.
 
-    def peak_deg(self) -> Doubles:
-        """The weighted mean round each frame's best cell."""
-        cells = self.azimuth.shape[1]
-        best = self.azimuth.argmax(axis=1)
-        around = best[:, None] + _PEAK_CELLS
-        weights = np.take_along_axis(self.azimuth, around % cells, axis=1).astype(float)
-        if not self.grid.wraps:
-            weights[(around < 0) | (around >= cells)] = 0
-        shift = weights @ _PEAK_CELLS / weights.sum(axis=1)
-        return geometry.wrapped_deg(self.grid.azimuths_deg[best] + shift * self.grid.step_deg)
+        The first is as sure as that anyone speaks. Another needs several to speak, and its share.
+        """
+        left, cells = self.azimuth.astype(float), self.azimuth.shape[1]
+        reach = math.ceil(_PEAK_DEG / self.grid.step_deg)
+        found = np.empty((len(left), most, 2))
+        for rank in range(most):
+            best = left.argmax(axis=1, keepdims=True)
+            around = best + np.arange(-reach, reach + 1)
+            around = around % cells if self.grid.wraps else around.clip(0, cells - 1)
+            weights = np.take_along_axis(left, around, axis=1)
+            np.put_along_axis(left, around, 0, axis=1)
+            weights[:, 1:][np.diff(around) == 0] = 0  # past a line's end, its last cell repeats
+            offsets = (around - best + cells // 2) % cells - cells // 2
+            near = weights * (np.abs(offsets) <= _MEAN_CELLS)
+            shift = (near * offsets).sum(axis=1) / (near.sum(axis=1) + 1e-30)
+            azimuth_deg = self.grid.azimuths_deg[best[:, 0]] + shift * self.grid.step_deg
+            found[:, rank, 0] = geometry.wrapped_deg(azimuth_deg)
+            share = np.minimum(weights.sum(axis=1) / _FULL_SHARE, 1)
+            found[:, rank, 1] = share * self.count[:, -1] if rank else 1 - self.count[:, 0]
+        return found
 
 
 def in_order(array: MicArray, subset: Subset) -> Subset:

@@ -1,6 +1,7 @@
 """Recordings to predict, from a store, a manifest or bare files, each checked against the model."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from asdl.models.inference import outputs
 from asdl.models.inference.choice import Choice
 from asdl.models.inference.vetting import vet
 from asdl.models.runs.checkpoint import Checkpoint
+from asdl.models.tasks.speaker.tracks import Found
 from asdl.pipeline.corpus.coordinates import Geometry
 from asdl.pipeline.corpus.corpus import Corpus
 from asdl.pipeline.io.audio import Audio, inspect_audio
@@ -32,13 +34,22 @@ class Take:
     def frames(self) -> int:
         return self.checkpoint.settings.label_frames(self.samples)
 
-    def outputs(self, device: torch.device) -> Iterator[Floats]:
-        network = self.checkpoint.network(device)
+    @contextmanager
+    def opened(self) -> Iterator[Stack | outputs.Sound]:
         if isinstance(self.source, Stack):
-            yield from outputs.from_stack(network, self.checkpoint, self.source)
-            return
-        with self.source.open() as read:
-            yield from outputs.from_audio(network, self.checkpoint, read, self.samples, self.trust)
+            yield self.source
+        else:
+            with self.source.open() as read:
+                yield outputs.Sound(read, self.samples)
+
+    def network_outputs(self, device: torch.device) -> Iterator[Floats]:
+        with self.opened() as source:
+            yield from outputs.of(self.checkpoint.network(device), self.checkpoint, source)
+
+    def found(self, device: torch.device, talkers: int | None) -> Iterator[Found]:
+        network = self.checkpoint.network(device)
+        with self.opened() as source:
+            yield from outputs.talkers_found(network, self.checkpoint, source, talkers, self.trust)
 
 
 def in_store(choice: Choice, store: Store, split: str | None, snr: str) -> Iterator[Take]:

@@ -7,17 +7,20 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 
-from asdl.features import geometry
 from asdl.features.arrays import Floats
 from asdl.features.errors import AsdlError
-from asdl.models.inference import outputs, stepwise, takes
+from asdl.models.inference import outputs, takes
 from asdl.models.inference.choice import Choice
 from asdl.models.inference.maps import srp_map
 from asdl.models.networks.steered.network import SteeredNetwork
 from asdl.models.tasks.speaker import plots
 from asdl.models.tasks.speaker.task import SpeakerTask
+from asdl.models.tasks.speaker.tracks import joined, rows_of
+from asdl.models.tasks.speaker.turns import turns
 from asdl.pipeline.corpus.coordinates import Geometry
 from asdl.pipeline.io.audio import Audio
+
+_WIDEST_DEG = 15  # of a turn that is drawn as one bar
 
 
 def audio_map(
@@ -27,12 +30,14 @@ def audio_map(
     channels: Sequence[int] | None,
     start_s: float,
     seconds: float,
+    talkers: int | None,
 ) -> Figure:
     """The steered model shows its own beliefs. Any other is drawn over SRP-PHAT's map."""
     [take] = takes.in_files(choice, [path], array, channels)
     checkpoint, audio = take.checkpoint, take.source
     assert isinstance(audio, Audio)
     SpeakerTask.require(checkpoint.labelling, path, "The map")
+    outputs.check_talkers(talkers, checkpoint)
     settings, rate = checkpoint.settings, audio.sample_rate
     first = round(start_s * rate)
     count = min(round(max(seconds, 0.2) * rate), audio.samples - first)
@@ -44,22 +49,22 @@ def audio_map(
         def read(start: int, stop: int) -> Floats:
             return read_whole(first + start, first + stop)
 
+        sound, fps = outputs.Sound(read, count), float(settings.fps)
         if isinstance(network, SteeredNetwork):
-            found = list(stepwise.from_audio(network, settings, checkpoint.subset, read, count))
-            azimuth_deg = np.concatenate([beliefs.peak_deg() for beliefs in found])
-            confidence = take.trust * np.concatenate([beliefs.confidence for beliefs in found])
-            power = np.concatenate([beliefs.azimuth for beliefs in found])
-            power = np.sqrt(power * confidence[:, None]).astype(np.float32)
-            places_deg, scale = found[0].grid.azimuths_deg, "√ probability of a talker"
+            beliefs = list(outputs.beliefs(network, checkpoint, sound))
+            candidates = np.concatenate([some.candidates(talkers or 1) for some in beliefs])
+            power = np.concatenate([some.azimuth for some in beliefs]) * candidates[:, :1, 1]
+            power, places_deg = np.sqrt(power).astype(np.float32), beliefs[0].grid.azimuths_deg
+            scale = "√ probability of a talker"
         else:
-            pieces = outputs.from_audio(network, checkpoint, read, count, take.trust)
-            position, confidence = np.concatenate(list(pieces))[:, 0].T
-            labelling, subset = checkpoint.labelling, list(checkpoint.subset)
-            view_deg, axis_deg = labelling.field_of_view_deg, labelling.views.axes_deg[0]
-            azimuth_deg = geometry.azimuth_of(position, view_deg, axis_deg)
-            mics, fps = settings.array.positions[subset], float(settings.fps)
+            candidates = np.concatenate(list(outputs.candidates(network, checkpoint, sound, 1)))
+            subset = list(checkpoint.subset)
+            mics = settings.array.positions[subset]
             srp = srp_map(read(0, count)[subset], mics=mics, sample_rate=rate, fps=fps)
             power, places_deg, scale = srp.power, srp.azimuth, "SRP-PHAT"
-    marks = {f"Talker ({choice.model})": np.where(confidence >= 0.5, azimuth_deg, np.nan)}
+    tracker = rows_of(fps, talkers or 1, live=False)
+    found = joined([tracker.push(candidates * [1, take.trust]), tracker.close()])
     span = first / rate, (first + count) / rate
-    return plots.direction_map(power, places_deg, None, marks, span, path.name, scale)
+    figure = plots.direction_map(power, places_deg, None, {}, span, path.name, scale)
+    plots.draw_turns(figure, found, list(turns([(found, 0.0)], fps, _WIDEST_DEG)), span[0], fps)
+    return figure

@@ -36,6 +36,7 @@ def show(
     first_azimuth: float = 0.0,
     channels: Sequence[int] | None = None,
     model: str | None = None,
+    talkers: int | None = None,
 ) -> list[Path]:
     """Draw a recording's features and directions, the array and its beams.
 
@@ -59,7 +60,7 @@ def show(
         These three are by default the run's, or the best that the store has.
     start, seconds : float
         The stretch to draw, in seconds.
-    geometry, units, line, circle, first_azimuth, channels, model : optional
+    geometry, units, line, circle, first_azimuth, channels, model, talkers : optional
         For an audio file, as `predict` takes them.
 
     Returns
@@ -88,10 +89,16 @@ def show(
         choice = Choice.of(run, model)
         array = choice.array(geometry, units, line, circle, first_azimuth)
         return [
-            _save(audio_map(choice, paths[0], array, channels, start, seconds), Path(out), "map")
+            _save(
+                audio_map(choice, paths[0], array, channels, start, seconds, talkers),
+                Path(out),
+                "map",
+            )
         ]
-    if geometry or line or circle or channels or model:
-        raise AsdlError("The array's options and --model are for an audio file. Name one.")
+    if geometry or line or circle or channels or model or talkers:
+        raise AsdlError(
+            "The array's options, --model and --talkers are for an audio file. Name one."
+        )
     scene = Scene(
         store,
         Path(manifest) if manifest else None,

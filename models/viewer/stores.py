@@ -116,7 +116,7 @@ class Scene:
         stack = self.store.stack(
             self.name, feature=checkpoint.feature, mics=checkpoint.mics, snr=self.snr
         )
-        pieces = outputs.from_stack(checkpoint.network(find_device("cpu")), checkpoint, stack)
+        pieces = outputs.of(checkpoint.network(find_device("cpu")), checkpoint, stack)
         return np.concatenate(list(pieces))
 
     def features(self) -> Figure:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+from urllib.parse import quote
 
 from asdl.features.errors import AsdlError
 from asdl.pipeline.messages import size_text
@@ -76,6 +77,12 @@ def check_room(path: Path, size: int, remedy: str) -> None:
             f"{path} needs {size_text(size)} more, and its disk has {size_text(free)} free. "
             + remedy
         )
+
+
+def safe_name(recording: str) -> str:
+    """Any id gives a file's name within the folder, and not a hidden one."""
+    name = "".join(c if c.isalnum() else quote(c, safe=" ()+,=@") for c in recording)
+    return f"%2E{name[1:]}" if name.startswith(".") else name
 
 
 def check_free(path: Path, *, overwrite: bool) -> None:

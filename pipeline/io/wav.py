@@ -7,7 +7,7 @@ W64 it takes extensible floats for integers. Such files are read here, and all o
 import mmap
 import re
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -42,12 +42,17 @@ class Data:
     is_float: bool
     is_fuma: bool
 
+    @property
+    def frame_bytes(self) -> int:
+        return self.sample_bytes * self.channels
+
     def read(self, file: BinaryIO, start: int, stop: int) -> Floats:
+        file.seek(self.offset + start * self.frame_bytes)
+        return self.decoded(file.read((stop - start) * self.frame_bytes))
+
+    def decoded(self, raw: bytes) -> Floats:
         """(frame, channel), scaled as libsndfile does."""
-        width, frame_bytes = self.sample_bytes, self.sample_bytes * self.channels
-        file.seek(self.offset + start * frame_bytes)
-        raw = file.read((stop - start) * frame_bytes)
-        count = len(raw) // frame_bytes * self.channels
+        width, count = self.sample_bytes, len(raw) // self.frame_bytes * self.channels
         if self.is_float:
             values = np.frombuffer(raw, f"<f{width}", count).astype(np.float32)
         elif width == 1:
@@ -128,17 +133,25 @@ def find_data(path: Path) -> Data | None:
         chunks = riff.header()
         if not {b"fmt ", b"data"} <= chunks.keys():
             return None
-        form = content[chunks[b"fmt "].start : chunks[b"fmt "].start + 40].ljust(40, b"\0")
-        coding, channels, frame_bytes, bits, subformat, guid = struct.unpack("<HH8xHH8xI12s", form)
-        is_fuma = coding == _EXTENSIBLE and guid == _B_FORMAT
-        if coding == _EXTENSIBLE:
-            coding = subformat
-        sample_bytes = -(-bits // 8)
-        is_plain = sample_bytes in {_PCM: (1, 2, 3, 4), _FLOAT: (4, 8)}.get(coding, ())
-        if not is_plain or frame_bytes != channels * sample_bytes:
+        data = described(content[chunks[b"fmt "].start : chunks[b"fmt "].start + 40])
+        if data is None:
             return None
-        frames = _data_bytes(path, riff, chunks, frame_bytes) // frame_bytes
-    return Data(chunks[b"data"].start, frames, channels, sample_bytes, coding == _FLOAT, is_fuma)
+        frames = _data_bytes(path, riff, chunks, data.frame_bytes) // data.frame_bytes
+    return replace(data, offset=chunks[b"data"].start, frames=frames)
+
+
+def described(form: bytes) -> Data | None:
+    """What a `fmt ` chunk says of the samples. None if they are compressed."""
+    fields = struct.unpack_from("<HH8xHH8xI12s", form.ljust(40, b"\0"))
+    coding, channels, frame_bytes, bits, subformat, guid = fields
+    is_fuma = coding == _EXTENSIBLE and guid == _B_FORMAT
+    if coding == _EXTENSIBLE:
+        coding = subformat
+    sample_bytes = -(-bits // 8)
+    is_plain = sample_bytes in {_PCM: (1, 2, 3, 4), _FLOAT: (4, 8)}.get(coding, ())
+    if not is_plain or not channels or frame_bytes != channels * sample_bytes:
+        return None
+    return Data(0, 0, channels, sample_bytes, coding == _FLOAT, is_fuma)
 
 
 def _data_bytes(path: Path, riff: _Riff, chunks: dict[bytes, _Chunk], frame_bytes: int) -> int:

@@ -77,7 +77,7 @@ class AudioSpectra:
         """The next frames. Beyond the audio so far they hear zeros."""
         centres = under_middles(self.frames, self.frames + whole_tiles(count) + 1, *self._rates)
         starts = centres - self._n_fft // 2 - (self.samples - self._held.shape[1])
-        audio = self._held
+        audio = self._held[:, : starts[-2] + self._n_fft]
         if (short := starts[-2] + self._n_fft - audio.shape[1]) > 0:
             audio = np.pad(audio, ((0, 0), (0, short)))
         audio = np.ascontiguousarray(audio)

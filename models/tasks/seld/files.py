@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from urllib.parse import quote
 
 import numpy as np
 
@@ -23,16 +22,18 @@ _FILE_SUFFIX = re.compile(
 
 
 def file_name(recording: str) -> str:
-    """Any id gives a name within the folder, and not a hidden one."""
-    name = "".join(c if c.isalnum() else quote(c, safe=" ()+,=@") for c in recording)
-    return f"%2E{name[1:]}.csv" if name.startswith(".") else f"{name}.csv"
+    return f"{files.safe_name(recording)}.csv"
 
 
 def write_predictions(
     folder: Path, outputs: Mapping[str, Iterable[Floats]], classes: int, *, overwrite: bool
 ) -> None:
     """From each recording's stretches of stacked tracks, as they come."""
-    if folder.is_file() or (_FILE_SUFFIX.fullmatch(folder.suffix) and not folder.is_dir()):
+    if (
+        folder.is_file()
+        or str(folder) == "-"
+        or (_FILE_SUFFIX.fullmatch(folder.suffix) and not folder.is_dir())
+    ):
         raise AsdlError(
             f"{folder} names a file, but seld writes a CSV file for each recording. "
             "Give --out a folder, such as predictions."

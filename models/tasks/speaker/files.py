@@ -1,7 +1,6 @@
-"""Files of predictions: write ours, and score ours or the paper's authors' without any audio."""
+"""Score files of predictions, ours or the paper's authors', without any audio."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,52 +11,14 @@ from asdl.features.arrays import Doubles, Floats, Ints
 from asdl.features.errors import AsdlError
 from asdl.models.tasks.scores import Scores
 from asdl.models.tasks.speaker import metrics
-from asdl.pipeline.corpus.labelling import Labelling
+from asdl.models.tasks.speaker.writing import COLUMNS
 from asdl.pipeline.corpus.labels import talker, tragictalkers
 from asdl.pipeline.corpus.labels.talker_files import read_labels
 from asdl.pipeline.corpus.manifest import Recording, Rig, beside, read_manifest
-from asdl.pipeline.io import files
 from asdl.pipeline.io.audio import inspect_audio
-from asdl.pipeline.io.tables import DEGREES, Table, csv_text, find_table
+from asdl.pipeline.io.tables import DEGREES, Table, find_table
 
-COLUMNS = ("recording", "view", "frame", "time", "confidence", "azimuth", "x")
 _OURS, _THEIRS = ("recording", "frame", "confidence"), ("name", "time", "predicted x", "confidence")
-
-
-def write_predictions(
-    path: Path,
-    outputs: Mapping[str, Iterable[Floats]],
-    fps: float,
-    labelling: Labelling,
-    *,
-    overwrite: bool,
-) -> None:
-    """From each recording's stretches of (frame, view, [position, confidence]), as they come."""
-    if path.is_dir():
-        raise AsdlError(f"{path} is a folder. Give --out a file, such as {path / 'talker.csv'}.")
-    if path.suffix.lower() not in (".csv", ""):
-        raise AsdlError(
-            f"{path}: predictions are written as CSV, not {path.suffix}. "
-            f"Give --out {path.with_suffix('.csv')}."
-        )
-    files.check_free(path, overwrite=overwrite)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    views, view_deg = labelling.views, labelling.field_of_view_deg
-    columns = COLUMNS if views.width else COLUMNS[:-1]
-    with files.replacing(path) as file:
-        file.write(csv_text([columns]).encode())
-        for name, pieces in outputs.items():
-            cell, done = csv_text([[name]]).rstrip("\n"), 0
-            for piece in pieces:
-                position, confidence = np.moveaxis(piece.astype(float), -1, 0)
-                azimuth = geometry.azimuth_of(position, view_deg, views.axes_deg)
-                values = np.stack([confidence, azimuth, position * (views.width or 0)], -1).tolist()
-                for frame, by_view in enumerate(values, done):
-                    for view, (sure, angle, x) in enumerate(by_view, 1):
-                        pixels = f",{x:.2f}" if views.width else ""
-                        row = f"{cell},{view},{frame},{frame / fps:.4f},{sure:.7f},{angle:.3f}"
-                        file.write(f"{row}{pixels}\n".encode())
-                done += len(piece)
 
 
 @dataclass(frozen=True)

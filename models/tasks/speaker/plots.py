@@ -9,6 +9,8 @@ from matplotlib.ticker import MultipleLocator
 from asdl.features.arrays import Doubles, Floats
 from asdl.features.geometry import wrapped_deg
 from asdl.models.tasks.speaker.metrics import Outcome
+from asdl.models.tasks.speaker.tracks import Found
+from asdl.models.tasks.speaker.turns import Turn
 
 _MOST_POINTS = 20_000
 
@@ -87,3 +89,29 @@ def direction_map(
         figure.legend(loc="outside lower center", ncols=2, frameon=False, markerscale=3)
     figure.colorbar(mesh, ax=axes, label=scale, pad=0.01)
     return figure
+
+
+def draw_turns(
+    figure: Figure, found: Found, turns: Sequence[Turn], start_s: float, fps: float
+) -> None:
+    """Over a `direction_map`: each talker's frames as dots, and their turns as bars."""
+    axes = figure.axes[0]
+    middle, limits = np.mean(axes.get_ylim()), axes.get_ylim()
+    for talker in sorted({turn.talker for turn in turns}):
+        colour, theirs = f"C{(talker - 1) % 10}", found.talker == talker
+        places = wrapped_deg(found.azimuth[theirs] - middle) + middle
+        axes.plot(start_s + found.time[theirs] + 0.5 / fps, places, ".", color=colour, markersize=2)
+        bars = [(t.azimuth_deg, t.start_s, t.end_s) for t in turns if t.talker == talker]
+        azimuths_deg, starts_s, ends_s = np.array(bars).T
+        axes.hlines(
+            wrapped_deg(azimuths_deg - middle) + middle,
+            start_s + starts_s,
+            start_s + ends_s,
+            colour,
+            linewidth=12,
+            alpha=0.3,
+            label=f"Talker {talker}",
+        )
+    axes.set_ylim(limits)
+    if turns:
+        figure.legend(loc="outside lower center", ncols=6, frameon=False)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from asdl.features.arrays import Doubles, Floats, Ints
 from asdl.models.tasks.scores import Scores
-from asdl.models.tasks.speaker import files, metrics
+from asdl.models.tasks.speaker import files, metrics, writing
 from asdl.models.tasks.task import Outputs, Predicted, Task, Tolerance
 from asdl.pipeline.corpus.labels import talker
 
@@ -54,7 +54,12 @@ class SpeakerTask(Task):
 
     def write(self, path: Path, outputs: Outputs, *, overwrite: bool) -> None:
         fps = float(self.settings.fps)
-        files.write_predictions(path, outputs, fps, self.labelling, overwrite=overwrite)
+        writing.check_out(path, list(outputs), overwrite=overwrite)
+        with writing.opened(path) as file:
+            file.write(writing.header(path, self.labelling, numbered=False).encode())
+            for name, pieces in outputs.items():
+                for text in writing.output_lines(name, pieces, fps, self.labelling):
+                    file.write(text.encode())
 
     @staticmethod
     def score_files(predictions: Path, truth: Path, **options: Any) -> Scores:

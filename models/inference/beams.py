@@ -1,0 +1,70 @@
+"""Each talker's audio, through the super-directive beam that follows them."""
+
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import scipy.fft
+import soundfile
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import gaussian_filter1d
+
+from asdl.features.arrays import Doubles, Floats, Phasors
+from asdl.features.planes import Subset
+from asdl.features.sets import beams
+from asdl.features.settings import Settings
+from asdl.features.stft import Read
+from asdl.models.tasks.speaker.tracks import Found
+from asdl.pipeline.io import files
+
+_WINDOW_S, _HOPS_AT_ONCE = 0.064, 128
+_LOOK_STEP_DEG, _SMOOTHING_FRAMES = 2, 5
+
+
+def looks_deg(found: Found, talker: int, times_s: Doubles) -> Doubles:
+    """Where the talker is: smoothed, and carried through their pauses."""
+    theirs = found.talker == talker
+    path_deg = gaussian_filter1d(np.unwrap(found.azimuth[theirs], period=360), _SMOOTHING_FRAMES)
+    return np.asarray(np.interp(times_s, found.time[theirs], path_deg))
+
+
+def write_beam(
+    path: Path,
+    read: Read,
+    samples: int,
+    settings: Settings,
+    subset: Subset,
+    found: Found,
+    talker: int,
+) -> None:
+    """A mono WAV of floats, at the recording's rate and level, and in step with it."""
+    rate = settings.transform.sample_rate
+    size = 1 << round(np.log2(_WINDOW_S * rate))
+    fine, hop = replace(settings, transform=replace(settings.transform, n_fft=size)), size // 2
+    window = np.sin(np.pi * (np.arange(size) + 0.5) / size).astype(
+        np.float32
+    )  # squared, it sums to 1
+
+    @lru_cache(maxsize=32)
+    def weights(step: int) -> Phasors:
+        return np.asarray(beams.weights(fine, subset, [step * _LOOK_STEP_DEG])[0].T.conj())
+
+    def padded(start: int, stop: int) -> Floats:
+        inside = read(max(start, 0), min(stop, samples))[list(subset)]
+        return np.pad(inside, ((0, 0), (max(-start, 0), max(stop - samples, 0))))
+
+    frames = -(-samples // hop) + 1  # each is centred on a multiple of the hop
+    steps = np.rint(looks_deg(found, talker, np.arange(frames) * hop / rate) / _LOOK_STEP_DEG)
+    form = "RF64" if 4 * samples > 2**31 else "WAV"
+    with (
+        files.replacing(path) as file,
+        soundfile.SoundFile(file, "w", rate, 1, "FLOAT", format=form) as out,
+    ):
+        for first in range(0, frames - 1, _HOPS_AT_ONCE):
+            last = min(first + _HOPS_AT_ONCE, frames - 1)
+            audio = padded((first - 1) * hop, (last + 1) * hop)
+            spectra = scipy.fft.rfft(sliding_window_view(audio, size, axis=1)[:, ::hop] * window)
+            chosen = np.stack([weights(int(step)) for step in steps[first : last + 1]], axis=1)
+            pieces = scipy.fft.irfft((spectra * chosen).sum(axis=0)) * window
+            out.write((pieces[:-1, hop:] + pieces[1:, :hop]).ravel()[: samples - first * hop])

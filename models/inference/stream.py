@@ -1,0 +1,98 @@
+"""Find talkers in audio as it comes."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from asdl.features.errors import AsdlError
+from asdl.features.samples import Samples
+from asdl.models.inference.agreement import Agreement
+from asdl.models.inference.stepwise import Beliefs, Listener
+from asdl.models.inference.vetting import DOUBTED, warn_of_geometry
+from asdl.models.network import Network
+from asdl.models.networks.steered.network import SteeredNetwork
+from asdl.models.runs.checkpoint import Checkpoint
+from asdl.models.tasks.speaker.tracks import Found, joined, rows_of
+
+
+class Stream:
+    """From `Locator.stream`. Its output does not depend on the size of the blocks.
+
+    A frame is given at most 0.21 s after the audio at its start. Memory does not grow.
+
+    Attributes
+    ----------
+    seconds : float
+        The time up to which frames have been given.
+
+    Examples
+    --------
+    >>> from asdl.models import Locator
+    >>> stream = Locator(mics=[[0, -0.1, 0], [0, 0.1, 0]], sample_rate=16000).stream()
+    >>> hiss = np.random.default_rng(0).standard_normal((2, 16000))
+    >>> len(stream.push(hiss)), len(stream.close())
+    (21, 4)
+    """
+
+    def __init__(
+        self, network: Network, checkpoint: Checkpoint, talkers: int | None, source: str | Path
+    ) -> None:
+        if not isinstance(network, SteeredNetwork):
+            raise AsdlError(
+                f"The model {checkpoint.model_name} needs whole recordings. For live audio, use "
+                "the shipped model or a run of steered."
+            )
+        settings, subset = checkpoint.settings, checkpoint.subset
+        self._channels, self._fps = settings.array.channels, float(settings.fps)
+        self._listener = Listener(network, settings, subset, live=True)
+        self._agreement = Agreement(settings.array, subset, settings.transform.sample_rate)
+        self._rows, self._talkers = rows_of(self._fps, talkers, live=True), talkers or 1
+        self._source, self._doubted_from_s = source, np.inf
+        self._frames, self._is_empty, self._is_closed = 0, True, False
+        self._nothing = self._rows.push(np.empty((0, 1, 2)))
+
+    @property
+    def seconds(self) -> float:
+        return self._frames / self._fps
+
+    def push(self, block: ArrayLike) -> Found:
+        """Take more audio.
+
+        Parameters
+        ----------
+        block : array_like, shape (channels, samples)
+            Floats. It may be of any length.
+
+        Returns
+        -------
+        Found
+            The frames that this block completes, which may be none.
+        """
+        if self._is_closed:
+            raise AsdlError("This stream is closed. Start another with Locator.stream().")
+        if np.shape(block) == (self._channels, 0):
+            return self._nothing
+        samples = Samples(block, self._channels)
+        audio, self._is_empty = samples.read(0, samples.count), False
+        if not self._agreement.is_settled:
+            self._agreement.push(audio)
+            if self._agreement.is_settled and self._agreement.disagrees:
+                self._doubted_from_s = self._agreement.seconds
+                warn_of_geometry(self._source)
+        pieces = [self._found(beliefs) for beliefs in self._listener.push(audio)]
+        return joined(pieces) if pieces else self._nothing
+
+    def close(self) -> Found:
+        """End the audio, and give the remaining frames."""
+        has_more, self._is_closed = not (self._is_empty or self._is_closed), True
+        if not has_more:
+            return self._nothing
+        return joined([self._found(self._listener.close()), self._rows.close()])
+
+    def _found(self, beliefs: Beliefs) -> Found:
+        candidates = beliefs.candidates(self._talkers)
+        times_s = (self._frames + np.arange(len(candidates))) / self._fps
+        candidates[times_s >= self._doubted_from_s, :, 1] *= DOUBTED
+        self._frames += len(candidates)
+        return self._rows.push(candidates)

@@ -1,0 +1,135 @@
+"""Write predictions: frames as CSV, and turns as RTTM or as an Audacity label track."""
+
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from asdl.features import geometry
+from asdl.features.arrays import Doubles, Floats
+from asdl.features.errors import AsdlError
+from asdl.models.tasks.speaker.tracks import Found
+from asdl.models.tasks.speaker.turns import turns
+from asdl.pipeline.corpus.labelling import Labelling
+from asdl.pipeline.io import files
+from asdl.pipeline.io.tables import csv_text
+
+COLUMNS = ("recording", "view", "frame", "time", "confidence", "azimuth", "x")
+STANDARD_OUTPUT = Path("-")
+RTTM, AUDACITY = ".rttm", ".txt"
+_LABEL_WIDEST_DEG = 15  # a label has one azimuth, so a walker gets several
+Pieces = Iterable[tuple[Found, float]]  # rows, and the time up to which they are complete
+
+
+def holds_turns(path: Path) -> bool:
+    return path.suffix.lower() in (RTTM, AUDACITY)
+
+
+def check_out(path: Path, names: Sequence[str], *, overwrite: bool) -> None:
+    suffix = path.suffix.lower()
+    if path == STANDARD_OUTPUT:
+        return
+    if path.is_dir():
+        raise AsdlError(f"{path} is a folder. Give --out a file, such as {path / 'talker.csv'}.")
+    if suffix not in ("", ".csv", RTTM, AUDACITY):
+        raise AsdlError(
+            f"{path}: predictions are not written as {path.suffix}. Give --out .csv for frames, "
+            ".rttm for turns, .txt for an Audacity label track, or - for standard output."
+        )
+    if suffix == AUDACITY and len(names) > 1:
+        raise AsdlError(
+            f"{path}: a label track is of one recording, and there are {len(names)}. Predict them "
+            "one at a time, or give --out .rttm."
+        )
+    if suffix == RTTM and len(set(map(_rttm_name, names))) < len(names):
+        raise AsdlError(
+            f"{path}: RTTM has _ for a space, so two recordings get one name. Rename one."
+        )
+    files.check_free(path, overwrite=overwrite)
+
+
+@contextmanager
+def opened(path: Path, *, live: bool = False) -> Iterator[BinaryIO]:
+    """A file appears only once it is whole, unless it is to be read as it grows."""
+    if path == STANDARD_OUTPUT:
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") if live else files.replacing(path) as file:
+        yield file
+
+
+def header(path: Path, labelling: Labelling, *, numbered: bool) -> str:
+    if holds_turns(path):
+        return ""
+    columns = COLUMNS if labelling.views.width else COLUMNS[:-1]
+    return csv_text([[*columns, "talker"] if numbered else columns])
+
+
+def _frame_rows(
+    name: str,
+    frames: Iterable[int],
+    outputs: Floats,
+    talkers: Iterable[str],
+    fps: float,
+    labelling: Labelling,
+) -> str:
+    """`outputs` is (row, view, [position, confidence])."""
+    views, cell, lines = labelling.views, csv_text([[name]]).rstrip("\n"), []
+    position, confidence = np.moveaxis(outputs.astype(float), -1, 0)
+    azimuth = geometry.azimuth_of(position, labelling.field_of_view_deg, views.axes_deg)
+    values = np.stack([confidence, azimuth, position * (views.width or 0)], -1).tolist()
+    for frame, by_view, talker in zip(frames, values, talkers, strict=True):
+        for view, (sure, angle, x) in enumerate(by_view, 1):
+            pixels = f",{x:.2f}" if views.width else ""
+            row = f"{cell},{view},{frame},{frame / fps:.4f},{sure:.7f},{angle:.3f}"
+            lines.append(f"{row}{pixels}{talker}\n")
+    return "".join(lines)
+
+
+def output_lines(
+    name: str, pieces: Iterable[Floats], fps: float, labelling: Labelling
+) -> Iterator[str]:
+    """CSV from a network's outputs, which have a position of their own in each view."""
+    done = 0
+    for piece in pieces:
+        frames = range(done, done + len(piece))
+        yield _frame_rows(name, frames, piece, [""] * len(piece), fps, labelling)
+        done += len(piece)
+
+
+def found_lines(
+    path: Path, name: str, pieces: Pieces, fps: float, labelling: Labelling, *, live: bool
+) -> Iterator[str]:
+    """In the form that the path's suffix asks for. Live, turns come in the order of their ends."""
+    if not holds_turns(path):
+        for found, _ in pieces:
+            talkers = [""] * len(found) if found.talker is None else [f",{n}" for n in found.talker]
+            outputs = in_views(found.azimuth, found.confidence, labelling)
+            yield _frame_rows(name, found.frame.tolist(), outputs, talkers, fps, labelling)
+        return
+    is_rttm = path.suffix.lower() == RTTM
+    spoken = turns(pieces, fps) if is_rttm else turns(pieces, fps, _LABEL_WIDEST_DEG)
+    for turn in spoken if live else sorted(spoken, key=lambda turn: (turn.start_s, turn.talker)):
+        if is_rttm:
+            span = f"{turn.start_s:.3f} {turn.end_s - turn.start_s:.3f}"
+            yield f"SPEAKER {_rttm_name(name)} 1 {span} <NA> <NA> talker{turn.talker} <NA> <NA>\n"
+        else:
+            text = f"talker {turn.talker} at {turn.azimuth_deg:.1f}°"
+            yield f"{turn.start_s:.6f}\t{turn.end_s:.6f}\t{text}\n"
+
+
+def in_views(azimuth_deg: Doubles, confidence: Doubles, labelling: Labelling) -> Floats:
+    """(row, view, [position, confidence]). A talker outside a view is past its edge."""
+    view_deg, axes_deg = labelling.field_of_view_deg, labelling.views.axes_deg
+    position = geometry.image_position(azimuth_deg[:, None], view_deg, axes_deg)
+    return np.stack(np.broadcast_arrays(position, confidence[:, None]), axis=-1).astype(np.float32)
+
+
+def _rttm_name(name: str) -> str:
+    return re.sub(r"\s", "_", name)
