@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from asdl.features.arrays import Doubles, Floats, Ints, Phasors
+from asdl.features.arrays import Doubles, Floats, Ints
 from asdl.features.grid import Grid
 from asdl.features.kernels.jit import inline, kernel
 from asdl.features.kernels.maths import decibels, power
@@ -34,6 +34,7 @@ from asdl.features.kernels.simd import (
 BINS, BIN_HZ = 64, 93.75  # the linear bins of the paper's transform
 CUES = 8
 
+_VOTING_FRAMES = 4
 _SLOW, _FAST = 1 / 150, 1 / 4  # the share of a running mean that a new frame takes
 _FLOOR_FRAMES = 150  # the floor is the least level of the last one or two such stretches
 _DEAD = 10**-2.5  # of the microphones' mean power
@@ -74,21 +75,25 @@ class Observer:
         mics = grid.delays_s.shape[2]
         self._pairs, self._steering = np.ascontiguousarray(grid.pairs), steering
         self._levels, self._steady = aligned_zeros(4 * BINS), aligned_zeros(mics, 2, _ROW)
-        self._units = aligned_zeros(2, mics, 2, _ROW)  # of this frame and the last, in turn
+        self._last_units = aligned_zeros(mics, 2, _ROW)
         self._mic_powers, self._frames = np.zeros(mics), np.zeros(1, np.int64)
 
-    def __call__(self, spectra: Phasors) -> Observed:
-        """From (mic, frame, bin)."""
-        frames = spectra.shape[1]
-        parts = np.stack([spectra.real.swapaxes(0, 1), spectra.imag.swapaxes(0, 1)], axis=2)
+    def __call__(self, spectra: Floats) -> Observed:
+        """From (frame, mic, real or imaginary, bin). The count of frames is a multiple of four."""
+        frames, mics = spectra.shape[:2]
+        if frames % _VOTING_FRAMES or spectra.shape[1:] != (len(self._steady), 2, BINS):
+            raise ValueError(f"spectra of shape {spectra.shape} do not suit this observer")
         found = Observed(
             np.empty((frames, BINS, CUES), np.float32),
             np.empty((frames, BINS), np.float32),
             np.empty((frames, len(self._pairs), 2, BINS), np.float32),
         )
-        state = self._frames, self._mic_powers, self._levels, self._steady, self._units
-        parts = np.ascontiguousarray(parts, np.float32)
-        _observe(parts, self._pairs, self._steering, *state, found.cues, found.votes, found.cross)
+        units, lives = np.zeros((frames + 1, mics, 2, _ROW), np.float32), np.zeros(frames, np.int64)
+        units[0] = self._last_units
+        state = self._frames, self._mic_powers, self._levels, self._steady
+        _observe(spectra, self._pairs, *state, units, lives, found.cues, found.cross)
+        _vote(units[1:], lives, self._steering, found.cues, found.votes)
+        self._last_units = units[-1]
         return found
 
 
@@ -115,27 +120,15 @@ def _ratio(over: Lanes, under: Lanes, lowest_db: float, highest_db: float) -> La
 
 
 @inline
-def _frame_power(spectrum: Floats, mic: int) -> float:
+def _frame_power(spectrum: Floats, mic: int, scratch: Floats) -> float:
+    lanes = spread(0.0)
+    for at in range(0, BINS, LANES):
+        lanes += power(_read(spectrum, mic, at))
+    store(scratch, 0, lanes)
     total = 0.0
-    for k in range(2 * BINS):
-        total += np.float64(item(spectrum, 2 * BINS * mic + k)) ** 2
+    for lane in range(LANES):
+        total += item(scratch, lane)
     return total / BINS
-
-
-@inline
-def _vote(units: Floats, steering: Floats, at: int) -> tuple[Lanes, Lanes]:
-    """The azimuth of the strongest delay-and-sum beam, and that beam's power."""
-    azimuths, mics = steering.shape[0], steering.shape[1]
-    best, strongest = spread(0.0), spread(-1.0)
-    for azimuth in range(azimuths):
-        beam = join(0.0, 0.0)
-        for mic in range(mics):
-            turn = load_complex(steering, (azimuth * mics + mic) * 2 * LANES)
-            beam += _read(units, mic, at) * turn
-        found = power(beam)
-        best = if_less(strongest, found, azimuth, best)
-        strongest = if_less(strongest, found, found, strongest)
-    return best, strongest
 
 
 @inline
@@ -154,43 +147,43 @@ def _follow_steady(units: Floats, steady: Floats, at: int, share: float) -> Lane
 
 
 @kernel(
-    "f4[:, :, :, ::1], i8[:, ::1], f4[:, :, :, :, ::1], i8[::1], f8[::1], f4[::1], f4[:, :, ::1], "
-    "f4[:, :, :, ::1], f4[:, :, ::1], f4[:, ::1], f4[:, :, :, ::1]"
+    "f4[:, :, :, ::1], i8[:, ::1], i8[::1], f8[::1], f4[::1], f4[:, :, ::1], "
+    "f4[:, :, :, ::1], i8[::1], f4[:, :, ::1], f4[:, :, :, ::1]"
 )
 def _observe(
     spectra: Floats,
     pairs: Ints,
-    steering: Floats,
     frames: Ints,
     mic_powers: Doubles,
     levels: Floats,
     steady: Floats,
-    both_units: Floats,
+    all_units: Floats,
+    lives: Ints,
     cues: Floats,
-    votes: Floats,
     cross: Floats,
 ) -> None:
     """Eight neighbouring bins share each instruction, and a frame's work stays in cache."""
     mics = spectra.shape[1]
     for frame in range(len(spectra)):
         spectrum, seen = spectra[frame], frames[0]
-        units, before = both_units[seen % 2], both_units[1 - seen % 2]
+        units, before, scratch = all_units[frame + 1], all_units[frame], cues[frame]
         slow, fast = max(_SLOW, 1 / (seen + 1)), max(_FAST, 1 / (seen + 1))
         loudest = 0.0
         for mic in range(mics):
-            loudest = max(loudest, _frame_power(spectrum, mic))
+            loudest = max(loudest, _frame_power(spectrum, mic, scratch))
         if loudest < 1e-24:  # digital silence says nothing of the room, and changes no statistic
-            cues[frame], votes[frame], cross[frame] = 0, 0, 0
+            cues[frame], cross[frame] = 0, 0
             cues[frame, :, 0] = -4
             continue
         frames[0] += 1
         usual = 0.0
         for mic in range(mics):
-            mic_powers[mic] += slow * (_frame_power(spectrum, mic) - mic_powers[mic])
+            mic_powers[mic] += slow * (_frame_power(spectrum, mic, scratch) - mic_powers[mic])
             usual += mic_powers[mic] / mics
         live = 0
         for mic in range(mics):
             live += mic_powers[mic] > _DEAD * usual
+        lives[frame] = live
         a_pair, least = 1 / max(live * (live - 1), 1), 1e-9 * usual
         for at in range(0, BINS, LANES):
             level = spread(least)
@@ -217,8 +210,6 @@ def _observe(
             store(levels, _MEAN + at, mean)
             store(levels, _LEAST + at, lowest)
             store(levels, _LEAST_BEFORE + at, earlier)
-            best, strongest = _vote(units, steering[at // LANES], at + 1)
-            store(votes[frame], at, best)
             by_bin = transpose(
                 _ratio(level, spread(usual), -60, 30) + 1.0,
                 _ratio(level, if_less(lowest, earlier, lowest, earlier), -10, 45) - 0.5,
@@ -227,7 +218,7 @@ def _observe(
                 (power(in_time) - live) * (2 * a_pair) - 0.5,
                 (power(in_frequency) - live) * (2 * a_pair) - 0.5,
                 _follow_steady(units, steady, at + 1, slow) * (2 / live**2) - 0.5,
-                (strongest - live) * (3 * a_pair) - 1.5,
+                spread(0.0),  # `_vote` gives the last
             )
             for lane in range(LANES):
                 store(cues[frame], (at + lane) * CUES, by_bin[lane])
@@ -236,3 +227,45 @@ def _observe(
                 first = _read(units, pairs[pair, 0], at + 1)
                 second = _read(units, pairs[pair, 1], at + 1)
                 _write(cross[frame], pair, at, first * conj(second) * make_up)
+
+
+@inline
+def _keep_stronger(beam: Lanes, azimuth: int, best: Lanes) -> Lanes:
+    """`best` holds a beam's power as its real part, and its azimuth as the other."""
+    found = power(beam)
+    return join(
+        if_less(real(best), found, found, real(best)),
+        if_less(real(best), found, azimuth, imag(best)),
+    )
+
+
+@kernel("f4[:, :, :, ::1], i8[::1], f4[:, :, :, :, ::1], f4[:, :, ::1], f4[:, ::1]")
+def _vote(units: Floats, lives: Ints, steering: Floats, cues: Floats, votes: Floats) -> None:
+    """Each bin's strongest delay-and-sum beam: its azimuth is the vote, and its power a cue.
+
+    Four frames share each steering vector that is loaded, and a group's table stays in cache.
+    """
+    groups, azimuths, mics = steering.shape[0], steering.shape[1], steering.shape[2]
+    for group in range(groups):
+        table, at = steering[group], group * LANES
+        for first in range(0, len(units), _VOTING_FRAMES):
+            some = units[first]  # rows past its own are those of the next frames
+            a = b = c = d = join(-1.0, 0.0)
+            for azimuth in range(azimuths):
+                w = x = y = z = join(0.0, 0.0)
+                for mic in range(mics):
+                    turn = load_complex(table, (azimuth * mics + mic) * 2 * LANES)
+                    w += _read(some, mic, at + 1) * turn
+                    x += _read(some, mics + mic, at + 1) * turn
+                    y += _read(some, 2 * mics + mic, at + 1) * turn
+                    z += _read(some, 3 * mics + mic, at + 1) * turn
+                a, b = _keep_stronger(w, azimuth, a), _keep_stronger(x, azimuth, b)
+                c, d = _keep_stronger(y, azimuth, c), _keep_stronger(z, azimuth, d)
+            for later, best in enumerate((a, b, c, d)):
+                frame = first + later
+                live = lives[frame]
+                if live:
+                    store(votes[frame], at, (real(best) - live) * (3 / max(live * (live - 1), 1)))
+                    for k in range(at, at + LANES):
+                        cues[frame, k, CUES - 1] = votes[frame, k] - 1.5
+                store(votes[frame], at, imag(best))

@@ -17,7 +17,7 @@ from asdl.models.networks.steered.shipped import WEIGHTS, save_weights
 from asdl.models.runs.run import Run
 
 TEST_TALKERS, TRAINING_FOLDS = ("533", "2609"), "123"
-MICS, SECONDS, EPOCHS, RATE = 10, 12, 24, 5e-3
+MICS, SECONDS, EPOCHS, RATE = 10, 12, 22, 5e-3
 # Each array's half extents in x, y and z; then its sample rate, label rate and recordings. The
 # rates vary so that the network meets windows of 11, 21 and 32 ms.
 ARRAYS = {
@@ -28,7 +28,9 @@ ARRAYS = {
     "line": ((0, 0.3, 0), 24000, 20, 70),
     "upright": ((0, 0.2, 0.06), 48000, 30, 60),
     "patch": ((0.035, 0.07, 0.01), 16000, 25, 60),
+    "synthetic": ((0.06, 0.15, 0.03), 24000, 30, 35),
 }
+SYNTHETIC = "synthetic"  # has the simulator's own voices, which users will try the model on
 
 
 def scattered(extents_m: tuple[float, float, float], rng: np.random.Generator) -> list[list[float]]:
@@ -57,7 +59,7 @@ def make_stores(work: Path) -> list[pipeline.Store]:
         manifest = pipeline.simulate(
             work / name,
             array=work / f"{name}.yaml",
-            speech=work / "speech",
+            speech=None if name == SYNTHETIC else work / "speech",
             sounds=work / "sounds",
             train=count,
             val=count // 20,

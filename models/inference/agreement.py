@@ -9,7 +9,7 @@ from fractions import Fraction
 import numpy as np
 
 from asdl.features import geometry
-from asdl.features.arrays import Doubles, Floats, Phasors
+from asdl.features.arrays import Doubles, Floats
 from asdl.features.grid import Grid
 from asdl.features.mic_array import MicArray
 from asdl.features.planes import Subset
@@ -22,8 +22,10 @@ _FEWEST_ONSETS, _COHERENT = 60, 0.35
 _LAGS_S = np.arange(-5e-3, 5e-3, 15e-6)  # bins 94 Hz apart tell no longer ones from these
 # Echoes shrink the delays that are measured, and a solid housing stretches them.
 _SCALES = (0.65, 0.8, 0.9, 1.0, 1.1, 1.25, 1.5)
-_ELEVATIONS_DEG = (0, 15, -15, 30, -30, 45, 60, 75)
-_SLACK, _LEAST_SLACK_S = 0.16, 30e-6  # a share of the longest delay that the array allows
+_ELEVATIONS_DEG = (0, 15, -15, 30, -30, 45, -50, 60, 70)
+# How far off a delay may be: a share of the longer measured ones, kept between these shares of the
+# longest that the array allows.
+_SLACK, _SLACK_LIMITS, _LEAST_SLACK_S = 0.3, np.array([0.04, 0.16]), 30e-6
 _SHARE_OF_PAIRS = 0.7  # that must fit
 _MARGIN, _MOST_STRETCHES = 4, 240
 
@@ -43,7 +45,7 @@ class Agreement:
         far_s = -ways @ positions.T / speed
         arrivals_s = np.concatenate([far_s, *grid.delays_s[:, ::2]]).astype(np.float32)
         self._delays_s = arrivals_s[:, self._first] - arrivals_s[:, self._second]
-        self._slack_s = max(_SLACK * grid.spacings_s.max(), _LEAST_SLACK_S)
+        self._slack_limits_s = np.maximum(_SLACK_LIMITS * grid.spacings_s.max(), _LEAST_SLACK_S)
         self._stretches, self._fits, self._misfits = 0, 0, 0
         if grid.spacings_s.max() > _LAGS_S[-1]:  # too wide to judge
             self._stretches = _MOST_STRETCHES
@@ -69,8 +71,11 @@ class Agreement:
             heard = ~np.isnan(delays_s)
             if heard.mean() < 0.5:
                 continue
+            slack_s = np.clip(
+                _SLACK * np.nanquantile(np.abs(delays_s), 0.75), *self._slack_limits_s
+            )
             fitting = (
-                np.abs(scale * self._delays_s[:, heard] - delays_s[heard]) < self._slack_s
+                np.abs(scale * self._delays_s[:, heard] - delays_s[heard]) < slack_s
                 for scale in _SCALES
             )
             if any(some.mean(axis=1).max() >= _SHARE_OF_PAIRS for some in fitting):
@@ -78,8 +83,9 @@ class Agreement:
             else:
                 self._misfits += 1
 
-    def _measured_delays_s(self, spectra: Phasors) -> Doubles:
+    def _measured_delays_s(self, parts: Floats) -> Doubles:
         """NaN for a pair that hears no clear source."""
+        spectra = (parts[:, :, 0] + 1j * parts[:, :, 1]).swapaxes(0, 1)
         sizes = np.abs(spectra)
         power = np.square(sizes).sum(axis=0)
         before = sum(power[back : back - 4] for back in range(4)) / 4

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from asdl.features import geometry
-from asdl.features.arrays import Doubles, Floats, Phasors
+from asdl.features.arrays import Doubles, Floats
 from asdl.features.grid import Grid
 from asdl.features.mic_array import MicArray
 from asdl.features.planes import Subset
@@ -22,7 +22,7 @@ from asdl.models.networks.steered.steering import Steerer
 from asdl.models.networks.steered.timing import FRAMES_A_STEP, step_rate, under_middles
 from asdl.pipeline.store.reader import Stack
 
-_STEPS_AT_ONCE = 128
+_STEPS_AT_ONCE = 80
 _PEAK_DEG, _MEAN_CELLS = 15, 3  # how far a peak reaches, and the part of it that gives its place
 _FULL_SHARE = 0.2  # of the belief, for a further talker to be as sure as that there is one
 
@@ -83,7 +83,7 @@ class Follower:
         self._steps, self._frames = 0, 0  # given out so far
 
     @torch.inference_mode()
-    def __call__(self, spectra: Phasors, total_frames: int | None = None) -> Beliefs:
+    def __call__(self, spectra: Floats, total_frames: int | None = None) -> Beliefs:
         """Give the recording's count of label frames with its last spectra."""
         self._history.ends = total_frames is not None
         heard = Heard.of(self._steerer, [self._observe(spectra)]).to(self._device)

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
-from asdl.features.arrays import Doubles, Phasors
+from asdl.features.arrays import Doubles, Floats
 from asdl.features.cues import BINS
 from asdl.features.grid import LEAST_APERTURE_M, Grid, aperture_from_above_m
 from asdl.features.planes import Subset
@@ -84,7 +84,7 @@ class _Source:
 
     def excerpt(
         self, recording: tuple[str, str], mics: Subset, rng: Generator
-    ) -> tuple[Phasors, Doubles]:
+    ) -> tuple[Floats, Doubles]:
         """At unit level, from anywhere in the recording."""
         whole = self.targets[recording[0]]
         first = int(
@@ -96,10 +96,10 @@ class _Source:
         targets[: len(whole) - first] = whole[first : first + _STEPS]
         stack = self.stacks[recording].only([*mics, *(len(self.positions) + mic for mic in mics)])
         spectra = self.spectra.read(stack, first, _STEPS)
-        level = np.linalg.norm(spectra[0])
+        level = np.linalg.norm(spectra[:, 0])
         return spectra / level if level else spectra, targets
 
-    def clip(self, draw: Draw) -> tuple[Phasors, Doubles]:
+    def clip(self, draw: Draw) -> tuple[Floats, Doubles]:
         rng = np.random.default_rng(draw.seed)
         spectra, targets = self.excerpt(draw.recording, draw.mics, rng)
         if not draw.augment:
@@ -121,7 +121,7 @@ class _Source:
             spectra[..., rng.integers(36, 48) :] = 0
         if rng.random() < _SHARE_MUTED:
             muted = rng.integers(1, _STEPS // 2)
-            spectra[:, : muted * FRAMES_A_STEP] = 0
+            spectra[: muted * FRAMES_A_STEP] = 0
             targets[:muted, 0], targets[:muted, 1:] = 0, np.nan
         return spectra, targets
 

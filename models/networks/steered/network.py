@@ -35,7 +35,8 @@ class Heard:
     @classmethod
     def of(cls, steerer: Steerer, clips: Sequence[Observed]) -> Self:
         parts = zip(*((clip.cues, clip.votes, clip.cross) for clip in clips), strict=True)
-        return cls(steerer, *(torch.from_numpy(np.stack(part)) for part in parts))
+        stacked = (np.stack(part) if len(part) > 1 else part[0][None] for part in parts)
+        return cls(steerer, *map(torch.from_numpy, stacked))
 
     def __len__(self) -> int:
         return len(self.cues)

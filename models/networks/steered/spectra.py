@@ -1,10 +1,13 @@
-"""The network's frames and bins as complex (mic, frame, bin), from cached planes or from audio."""
+"""The network's frames and bins, from cached planes or from audio.
+
+Spectra are (frame, mic, real or imaginary, bin).
+"""
 
 from fractions import Fraction
 
 import numpy as np
 
-from asdl.features.arrays import Floats, Phasors
+from asdl.features.arrays import Floats
 from asdl.features.cues import BINS, nearest_bins
 from asdl.features.engine import whole_tiles
 from asdl.features.kernels.simd import LANES
@@ -18,7 +21,7 @@ from asdl.pipeline.store.reader import Stack
 
 _WINDOW_S = 0.02
 _PLANES_FLOOR_DB = -99.9
-_FRAMES_AT_ONCE = 32
+_FRAMES_AT_ONCE = 16
 
 
 class CachedSpectra:
@@ -30,7 +33,7 @@ class CachedSpectra:
         self.frequencies_hz = held_hz[self._bins]
         self._rates = FRAMES_A_STEP * step_rate(settings.fps), settings.transform.frame_rate
 
-    def read(self, stack: Stack, first_step: int, steps: int) -> Phasors:
+    def read(self, stack: Stack, first_step: int, steps: int) -> Floats:
         """The stack has each microphone's power, and then each one's phase."""
         first = first_step * FRAMES_A_STEP
         frames = under_middles(first, first + steps * FRAMES_A_STEP, *self._rates)
@@ -40,8 +43,9 @@ class CachedSpectra:
         size = np.exp(power_db * np.float32(np.log(10) / 20)) * self._usable
         size[power_db < _PLANES_FLOOR_DB] = 0
         size[:, frames >= stack.frames] = 0
-        spectra = np.empty(size.shape, np.complex64)
-        spectra.real, spectra.imag = size * np.cos(phase), size * np.sin(phase)
+        spectra = np.empty((len(frames), len(size), 2, BINS), np.float32)
+        for part, wave in enumerate((np.cos, np.sin)):
+            np.multiply(size, wave(phase), out=spectra[:, :, part].swapaxes(0, 1))
         return spectra
 
 
@@ -60,11 +64,11 @@ class AudioSpectra:
         self._stft = Stft(Settings(array, transform, FRAMES_A_STEP), self._subset, _FRAMES_AT_ONCE)
         # The audio that later frames still need, after zeros for the first frame to start in.
         self._held = np.zeros((array.channels, self._n_fft // 2), np.float32)
-        self.samples, self.frames = 0, 0
+        self._used, self.samples, self.frames = 0, 0, 0
 
     def add(self, block: Floats) -> None:
-        self._held = np.concatenate([self._held, block], axis=1)
-        self.samples += block.shape[1]
+        self._held = np.concatenate([self._held[:, self._used :], block], axis=1)
+        self._used, self.samples = 0, self.samples + block.shape[1]
 
     @property
     def ready(self) -> int:
@@ -73,19 +77,20 @@ class AudioSpectra:
         whole = int(heard_s * self._rates[0] + Fraction(1, 2))
         return max(whole - self.frames, 0) // LANES * LANES
 
-    def take(self, count: int) -> Phasors:
+    def take(self, count: int) -> Floats:
         """The next frames. Beyond the audio so far they hear zeros."""
-        centres = under_middles(self.frames, self.frames + whole_tiles(count) + 1, *self._rates)
+        padded = whole_tiles(count)
+        centres = under_middles(self.frames, self.frames + padded + 1, *self._rates)
         starts = centres - self._n_fft // 2 - (self.samples - self._held.shape[1])
-        audio = self._held[:, : starts[-2] + self._n_fft]
-        if (short := starts[-2] + self._n_fft - audio.shape[1]) > 0:
+        audio = self._held
+        if (short := starts[padded - 1] + self._n_fft - audio.shape[1]) > 0:
             audio = np.pad(audio, ((0, 0), (0, short)))
         audio = np.ascontiguousarray(audio)
-        spectra = np.empty((len(self._subset), len(starts) - 1, BINS), np.complex64)
-        for first in range(0, len(starts) - 1, _FRAMES_AT_ONCE):
-            some = slice(first, min(first + _FRAMES_AT_ONCE, len(starts) - 1))
-            tiles = self._stft(audio, starts[some]).take(self._bins, 2).take(self._subset, 1)
-            parts = tiles.transpose(3, 1, 0, 4, 2).reshape(2, len(self._subset), -1, BINS)
-            spectra.real[:, some], spectra.imag[:, some] = parts * self._usable
-        self._held, self.frames = self._held[:, starts[count] :], self.frames + count
-        return spectra[:, :count]
+        spectra = np.empty((padded // LANES, LANES, len(self._subset), 2, BINS), np.float32)
+        for first in range(0, padded, _FRAMES_AT_ONCE):
+            stop = min(first + _FRAMES_AT_ONCE, padded)
+            tiles = self._stft(audio, starts[first:stop]).take(self._bins, 2).take(self._subset, 1)
+            spectra[first // LANES : stop // LANES] = tiles.transpose(0, 4, 1, 3, 2)
+        spectra *= self._usable
+        self._used, self.frames = int(starts[count]), self.frames + count
+        return spectra.reshape(padded, *spectra.shape[2:])[:count]
