@@ -88,7 +88,7 @@ def test_an_audacity_track(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("start,end,azimuth\n1,2,5\n0,1.25,9", "lines 3 and 2.*overlap from 1 to 1.25 s"),
+        ("start,end,azimuth\n1,2,5\n0,1.25,", "lines 2 and 3: at 1.00 s.*unknown position"),
         ("start,end,azimuth\n0,1500,5", "lasts 2.00 s"),
         ("start,end,azimuth\n1,0.5,5", "end after it starts"),
         ("start (min),end (min),azimuth\n0,1,5", "in 'min'"),

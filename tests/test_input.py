@@ -190,7 +190,7 @@ def test_labels_as_people_save_them(tmp_path_factory, rows, separator, comma, to
         ("frame,active,azimuth\n0,2,0", "active is '2'"),
         ("frame,active,azimuth\n0,1,left", "azimuth is 'left'"),
         ("frame,active,azimuth\n0,1,12,5", "4 values for 3 columns"),
-        ("frame,active,azimuth\n0,1,5\n0,1,9", "one talker at a time"),
+        ("frame,active,azimuth\n0,1,5\n0,0,", "the other that there is silence"),
         ("frame;active;azimuth\n1.000;1;5", "thousands"),
         ("frame;active;x\n1;1;1,224", "thousands or decimals"),
         ("frame,active,x\n1,1,0.5", "multiply by the width"),

@@ -87,6 +87,7 @@ def test_encodings(save, encoding):
         ("0.0\t1.0\tnon-speech", "label is 'non-speech'.*`silence`"),
         ("0.0\t1.0\tbackground noise", "label is 'background noise'"),
         ("0.0\t1.0\tnoise: -30", "label is 'noise: -30'"),
+        ("\t0.400000\tAnn at 5°\n" + TRACK, "line 1: .* is not a row"),
         ("1.0\t1.0\tclap", "only point labels"),
         (TRACK + "2.0\t2.0\t45", "line 3: .*for how long"),
         ("", "is empty.*silent recording"),

@@ -235,7 +235,7 @@ def report_text(report: dict[str, Any]) -> str:
     if skipped := report["not_compared"]:
         lines.append(
             f"Directions were not checked in {counted(len(skipped), 'recording')}, such as "
-            f"{skipped[0]!r}. That needs one talker, coordinates, two good channels and a "
+            f"{skipped[0]!r}. That needs the task speaker, coordinates, two good channels and a "
             "second of sound."
         )
     if not report["oriented"] and len(skipped) < report["recordings"]:

@@ -45,17 +45,18 @@ class RecordingReport:
 
 def has_directions(corpus: Corpus) -> bool:
     array = corpus.settings.array
-    return task_of(corpus).one_source_at_a_time and array.is_placed and array.channels > 1
+    return task_of(corpus).has_talkers and array.is_placed and array.channels > 1
 
 
 def frame_labels(corpus: Corpus, recording: Recording, views: Views) -> tuple[Doubles, Doubles]:
-    """Each frame's activity and azimuth."""
-    labels = labels_of(corpus, recording) if task_of(corpus).one_source_at_a_time else None
+    """Each frame's activity, and its azimuth if one talker speaks alone."""
+    labels = labels_of(corpus, recording) if task_of(corpus).has_talkers else None
     if labels is None:
         unknown = np.full(corpus.settings.label_frames(corpus.audio[recording.id].samples), np.nan)
         return unknown, unknown
-    active = np.fmax.reduce(labels[..., talker.ACTIVE], axis=1).astype(float)
-    return active, talker.azimuths_deg(labels, views, corpus.manifest.field_of_view)
+    found = talker.counts_and_azimuths(labels, views, corpus.manifest.field_of_view)
+    count, first_deg = found[:, 0], found[:, 1]
+    return np.minimum(count, 1), np.where(count == 1, first_deg, np.nan)
 
 
 def _choose_segments(

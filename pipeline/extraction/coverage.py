@@ -10,7 +10,7 @@ from asdl.features import geometry
 from asdl.features.arrays import Doubles, Floats
 from asdl.features.mic_array import MicArray
 from asdl.pipeline.corpus.labelling import Labelling, Views
-from asdl.pipeline.corpus.labels.talker import AZIMUTH, X, with_offsets
+from asdl.pipeline.corpus.labels.talker import AZIMUTH, X, end_to_end, with_offsets
 
 # Cameras whose axes all lie within this angle of the array's are taken to be aimed along it.
 AIMING_ERROR_DEG = 10.0
@@ -53,7 +53,7 @@ class _Extent:
         self._left_px, self._right_px = np.full((2, views), np.nan)
 
     def taking(self, labels: Iterable[Floats]) -> Iterator[Floats]:
-        for some in labels:
+        for some in map(end_to_end, labels):
             azimuths, x = some[:, 0, AZIMUTH], some[..., X]
             self._azimuths.update(np.unique(azimuths[~np.isnan(azimuths)].round(2)).tolist())
             self._left_px = np.fmin(self._left_px, np.fmin.reduce(x))

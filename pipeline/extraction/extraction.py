@@ -12,6 +12,7 @@ from asdl.features.errors import AsdlError
 from asdl.features.planes import Subset
 from asdl.pipeline.corpus import selection
 from asdl.pipeline.corpus.corpus import open_corpus
+from asdl.pipeline.corpus.labels.talker import most_at_once
 from asdl.pipeline.corpus.liveness import check_reference
 from asdl.pipeline.corpus.selection import Choices
 from asdl.pipeline.execution.threads import Workers
@@ -130,13 +131,16 @@ class _Extraction:
             name, labels = recording.id, labels_of(self.corpus, recording)
             digest = None if labels is None else nodes.digest(labels.tobytes())
             samples = self.corpus.audio[name].samples
-            self.entries[name] = Entry(name, samples, recording.split, recording.group_name, digest)
+            talkers = 1 if labels is None else most_at_once(labels)
+            self.entries[name] = Entry(
+                name, samples, recording.split, recording.group_name, digest, talkers
+            )
             if labels is None:
                 continue
             kept += labels.nbytes
             if kept < _KEPT_LABEL_BYTES:
                 self.labels[name] = labels
-            if task_of(self.corpus).one_source_at_a_time:
+            if task_of(self.corpus).has_talkers:
                 yield labels
 
     def plan(self) -> ExtractionPlan:

@@ -134,6 +134,12 @@ class Table:
         """A column's text, without the quote that `csv_text` guards it with."""
         return [c[1:] if c.startswith("'") else c.strip() for c in self.columns[column]]
 
+    def identifiers(self, column: str) -> list[str]:
+        """A column's text, such that `Ann` and `ann` are one, as are `2` and `2.0`. Blank is ""."""
+        texts = self.texts(column)
+        spelt = {text: _identifier(text) for text in set(texts)}
+        return [spelt[text] for text in texts]
+
     def whole_numbers(self, column: str) -> Ints:
         values, cells = self.numbers(column), self.columns[column]
         good = (values == np.round(values)) & (np.abs(values) < 2**53)
@@ -154,6 +160,13 @@ def _number(cell: str) -> float:
         return float(text)
     except ValueError:
         return np.nan if text in _BLANKS else _WORDS.get(text, np.inf)
+
+
+def _identifier(text: str) -> str:
+    number = _number(text)
+    if np.isinf(number):
+        return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return "" if np.isnan(number) else repr(number)
 
 
 def _clock_seconds(cell: str) -> float:
@@ -292,7 +305,8 @@ def _check_title(path: Path, lines: list[str], row: Row, form: Sequence[str]) ->
     as_data = delimited.sniff([lines[row.line - 1]], delimited.looks_like_data)
     if (as_data and delimited.is_value(as_data.cells[0])) or delimited.looks_like_data(row):
         raise _not_a_row(path, row, [form])
-    if filled and all(map(delimited.is_value, filled)):
+    lacks_first = _fits(row, form) and not row.cells[0].strip() and delimited.is_value(row.cells[1])
+    if lacks_first or (filled and all(map(delimited.is_value, filled))):
         raise _not_a_row(path, row, [form])
     if len([name for name in _names(row) if name]) == len(form):
         raise AsdlError(

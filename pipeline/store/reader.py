@@ -403,9 +403,11 @@ class Store:
         -------
         numpy.ndarray of float32, shape (label frames, rows, fields), or None
             For a talker, the fields are active (0 or 1), azimuth in degrees and x in pixels, with
-            NaN where unknown. Labels in pixels have a row for each view, and others one row. For
-            seld, each row is a track, and the fields are the unit vector x, y, z, the class, and
-            the event's place among its frame's rows in the file. None if it has no labels.
+            NaN where unknown. Labels in pixels have a row for each view, and others one row. If
+            talkers overlap in the recording, the shape is (label frames, rows, talkers, fields),
+            and a frame's spare talkers are silent. For seld, each row is a track, and the fields
+            are the unit vector x, y, z, the class, and the event's place among its frame's rows in
+            the file. None if it has no labels.
 
         Examples
         --------
@@ -486,7 +488,8 @@ def stored_labels(root: Path, recipe: Recipe, entry: Entry) -> Floats | None:
         raise nodes.damaged(path, "is out of date")
     frames = recipe.settings.label_frames(entry.samples)
     fields = CORPUS_TASKS[recipe.task].fields
-    labels = np.frombuffer(content, np.float32).reshape(frames, -1, len(fields))
+    slots = [entry.talkers] if entry.talkers > 1 else []
+    labels = np.frombuffer(content, np.float32).reshape(frames, -1, *slots, len(fields))
     for part, expected in records.label_files(root, recipe, entry.id, labels).items():
         nodes.check_file(part, expected)
     return labels.copy()

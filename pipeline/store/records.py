@@ -12,6 +12,7 @@ from asdl.features.errors import AsdlError, DamagedError
 from asdl.features.planes import Plane, Subset
 from asdl.features.settings import Settings
 from asdl.pipeline.corpus.labelling import Events, Labelling, Views
+from asdl.pipeline.corpus.labels.talker import most_at_once
 from asdl.pipeline.store import nodes
 from asdl.pipeline.store.plain_settings import plain_settings, settings_from_plain
 from asdl.pipeline.tasks import CORPUS_TASKS
@@ -108,6 +109,14 @@ class Entry:
     split: str
     group: str
     labels: str | None  # their digest
+    talkers: int = 1  # the most that its labels have at once
+
+    def to_plain(self) -> dict[str, Any]:
+        """Only a recording with overlap records `talkers`, so others keep their digests."""
+        plain = dict(vars(self))
+        if self.talkers == 1:
+            del plain["talkers"]
+        return plain
 
 
 @dataclass(frozen=True)
@@ -129,7 +138,7 @@ class Catalog:
             "band_measured": self.band_measured,
             "subsets": {name: [mic + 1 for mic in mics] for name, mics in self.subsets.items()},
             "views": self.views.model_dump(),
-            "recordings": [vars(entry) for entry in self.entries.values()],
+            "recordings": [entry.to_plain() for entry in self.entries.values()],
         }
         if self.recipe.format > 1:
             record["format"] = self.recipe.format
@@ -174,7 +183,9 @@ class Source:
 
 def label_files(root: Path, recipe: Recipe, name: str, labels: Floats) -> nodes.Files:
     folder, task = recording_folder(root, name) / "labels", CORPUS_TASKS[recipe.task]
-    return nodes.small_array(folder, labels, ("frame", task.row, "field"), {"fields": task.fields})
+    side_by_side = labels.reshape(*labels.shape[:2], -1)
+    fields = task.fields * most_at_once(labels)
+    return nodes.small_array(folder, side_by_side, ("frame", task.row, "field"), {"fields": fields})
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,13 @@ from asdl.pipeline.corpus.manifest import Rig
 
 
 class CorpusTask(ABC):
-    """Labels are float32 (label frame, row, field)."""
+    """Labels are float32 (label frame, row, field), but see `labels.talker` for overlap."""
 
     row: ClassVar[str]
     fields: ClassVar[tuple[str, ...]]
     microphone_features: ClassVar[tuple[str, ...]]
     basic_microphone_feature: ClassVar[str]
-    one_source_at_a_time: ClassVar[bool]  # if so, the labels are as `labels.talker` lays them out
+    has_talkers: ClassVar[bool]  # if so, the labels are as `labels.talker` lays them out
 
     def usual_features(self, array: MicArray) -> tuple[str, ...]:
         """What `--features all` means."""

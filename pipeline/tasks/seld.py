@@ -15,7 +15,7 @@ class SeldCorpus(CorpusTask):
     fields = event_labels.FIELDS
     microphone_features = ("mic-gcc", "mic-salsa")
     basic_microphone_feature = "mic-gcc"
-    one_source_at_a_time = False
+    has_talkers = False
 
     def read_labels(self, path: Path, rig: Rig, frames: int, split: str) -> Floats:
         listed = event_labels.read_events(path, rig.events.classes, "polar", frames)

@@ -1,4 +1,4 @@
-"""A corpus with one talker at a time."""
+"""A corpus of talkers."""
 
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ class SpeakerCorpus(CorpusTask):
     fields = talker.FIELDS
     microphone_features = tuple(PAPER_FEATURES)
     basic_microphone_feature = "gcc-ref"
-    one_source_at_a_time = True
+    has_talkers = True
 
     def read_labels(self, path: Path, rig: Rig, frames: int, split: str) -> Floats:
         return talker_files.read_labels(path, rig, frames)

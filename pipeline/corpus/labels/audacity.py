@@ -13,35 +13,47 @@ from asdl.pipeline.io.tables import Table, bare_table
 # No list could hold every word for what is not speech, so any other name is refused.
 _SPEECH = {"", "speech", "speaking"}
 _SILENCE = {"silence", "silent", "sil", "pause", "noise"}
-# `-30`, `30°`, `az=30`, `Ann: -30`, `Ann: 12.5 deg`. Not `speaker 1` or `Speaker: 1`.
-_NAMED_AZIMUTH = re.compile(
-    r"(?:(?:.*\W)?az(?:imuth)?[=:\s]*|.*[=:]\s*(?=[-+−]|.*(?:°|deg)))?"
-    r"([-+−]?[\d.,]+)\s*(?:°|deg\w*)?"
-)
+_NO_NAME = {*_SPEECH, "talker", "speaker", "angle", "doa", "direction"}
+_NUMBER, _UNIT = r"(?P<azimuth>[-+−]?[\d.,]+)\s*", r"(?:°|deg\w*)"
+_SURELY_ANGLE = r"(?=[-+−]|[\d.,]+\s*(?:°|deg))"  # which the 1 of `Speaker: 1` is not
+_PLACED = [
+    re.compile(form)
+    for form in (
+        rf"(?P<talker>){_NUMBER}{_UNIT}?",  # -30
+        rf"(?P<talker>(?:.*\W)?)az(?:imuth)?[=:\s]*{_NUMBER}{_UNIT}?",  # Ann az=30
+        rf"(?P<talker>.*)[=:]\s*{_SURELY_ANGLE}{_NUMBER}{_UNIT}?",  # Ann: 12.5 deg
+        rf"(?P<talker>.*)(?:\bat\s|@)\s*{_NUMBER}{_UNIT}?",  # talker 2 at -35.0°
+        rf"(?P<talker>.*)\(\s*{_SURELY_ANGLE}{_NUMBER}{_UNIT}?\s*\)",  # Ann (30°)
+        # Not after any word, for `right 30°` is not at 30°.
+        rf"(?P<talker>(?:talker|speaker)\s*\w+),?\s+{_SURELY_ANGLE}{_NUMBER}{_UNIT}?",
+    )
+]
 
 
 def read_track(path: Path) -> Table:
-    """The track's regions, as a table of start, end, active and azimuth."""
+    """The track's regions, as a table of start, end, active, azimuth and talker."""
     track = _regions(_labels(path))
     names = [name.strip().lower() for name in track.columns["label"]]
-    azimuths = [_azimuth(name) for name in names]
+    talkers, azimuths = zip(*map(_talker_and_azimuth, names), strict=True)
     pairs = zip(names, azimuths, strict=True)
     track.require(
         [bool(azimuth) or name in _SPEECH | _SILENCE for name, azimuth in pairs],
         "label",
-        "Name a label by its azimuth, as in -30 or Ann: 30°; `speech` if the place is not known; "
-        "or `silence` if nobody speaks.",
+        "Name a label by its azimuth, as in -30 or Ann at 30°; `speech` if the place is not "
+        "known; or `silence` if nobody speaks.",
     )
     active = ["0" if name in _SILENCE else "1" for name in names]
-    return replace(track, columns=track.columns | {"azimuth": azimuths, "active": active})
+    found = {"azimuth": azimuths, "active": active, "talker": talkers}
+    return replace(track, columns=track.columns | found)
 
 
-def _azimuth(name: str) -> str:
-    """The number in a name, or "" if it has none that is a talker's azimuth."""
-    match = _NAMED_AZIMUTH.fullmatch(name[:200])
+def _talker_and_azimuth(name: str) -> tuple[str, str]:
+    """Who a label names, and the number that is their azimuth. Either may be ""."""
+    match = next(filter(None, (form.fullmatch(name[:200]) for form in _PLACED)), None)
     if not match or _SILENCE.intersection(re.split(r"\W+", name)):  # as in `noise: -30`
-        return ""
-    return match[1]
+        return "", ""
+    talker = match["talker"].strip(" ,:;-")
+    return "" if talker in _NO_NAME else talker, match["azimuth"]
 
 
 def _labels(path: Path) -> Table:
@@ -79,7 +91,8 @@ def _regions(track: Table) -> Table:
             "each over its speech, or add a region called silence if there is none."
         )
     covered = [np.any(~point & (start <= time) & (time <= end)) for time in start[point]]
-    placed = [bool(_azimuth(name.strip().lower())) for name in markers.columns["label"]]
+    names = [name.strip().lower() for name in markers.columns["label"]]
+    placed = [bool(_talker_and_azimuth(name)[1]) for name in names]
     markers.require(
         np.logical_or(covered, np.logical_not(placed)),
         "label",

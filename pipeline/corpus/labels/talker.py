@@ -1,7 +1,10 @@
-"""One talker's labels as an array.
+"""Talkers' labels as an array.
 
 It is float32 (frame, view, field), with NaN for whatever is not known. It keeps positions in the
 file's own unit. Labels in azimuth hold for every view, and have one row a frame.
+
+Only a recording in which talkers overlap is (frame, view, talker, field). A frame's talkers take
+its first slots, the same in each view, and the other slots are silent. So a slot is not a person.
 """
 
 from collections.abc import Iterable
@@ -17,14 +20,30 @@ ACTIVE, AZIMUTH, X = range(3)
 MAX_FRAMES = 10**7  # times views, where there is no audio to bound the labels
 
 
+def most_at_once(labels: Floats) -> int:
+    """The count of slots for talkers."""
+    return labels.shape[2] if labels.ndim == 4 else 1
+
+
+def end_to_end(labels: Floats) -> Floats:
+    """(frame and talker, view, field), for work in which time plays no part."""
+    return _views_last(labels).reshape(-1, labels.shape[1], len(FIELDS))
+
+
+def _views_last(labels: Floats) -> Floats:
+    """(frame, any talker, view, field)"""
+    return np.moveaxis(labels, 1, -2)
+
+
 def targets(labels: Floats, views: Views, field_of_view_deg: float) -> Doubles:
-    """(frame, view, [position from 0 to 1, active]), with NaN for what is not known."""
-    active, azimuth, x = np.moveaxis(labels.astype(float), -1, 0)
+    """(frame, view, any talker, [position from 0 to 1, active]), with NaN for what is not known."""
+    active, azimuth, x = np.moveaxis(_views_last(labels).astype(float), -1, 0)
     position = geometry.image_position(azimuth, field_of_view_deg, views.axes_deg)
     if views.width is not None:
         position[np.abs(position - 0.5) > 0.5] = np.nan  # heard, but outside this camera's image
         position = np.where(np.isnan(x), position, x / views.width)
-    return np.stack([position, np.broadcast_to(active, position.shape)], axis=-1)
+    wanted = np.stack([position, np.broadcast_to(active, position.shape)], axis=-1)
+    return np.moveaxis(wanted, -2, 1)
 
 
 def with_offsets(views: Views, labels: Iterable[Floats], field_of_view_deg: float) -> Views:
@@ -34,7 +53,7 @@ def with_offsets(views: Views, labels: Iterable[Floats], field_of_view_deg: floa
     """
     if views.offsets is not None or views.width is None or views.count == 1:
         return views
-    pixels = [some[..., X] for some in labels if some.shape[1] == views.count]
+    pixels = [end_to_end(some)[..., X] for some in labels if some.shape[1] == views.count]
     rough = _rough_offsets_deg(pixels, views.count, field_of_view_deg / views.width)
     normal, right = np.zeros((views.count, views.count)), np.zeros(views.count)
     for x in pixels:
@@ -67,16 +86,22 @@ def _rough_offsets_deg(pixels: list[Floats], count: int, deg_per_px: float) -> D
 
 
 def azimuths_deg(labels: Floats, views: Views, field_of_view_deg: float) -> Doubles:
-    """Each frame's azimuth in the array's frame, as the circular mean of the views that know it."""
+    """(frame, any talker), in the array's frame: the circular mean of the views that know it."""
     if views.width is None or np.isnan(labels[..., X]).all():
-        return labels[:, 0, AZIMUTH].astype(float)
-    each = geometry.azimuth_of(labels[..., X] / views.width, field_of_view_deg, views.axes_deg)
-    resultant = np.nansum(np.exp(1j * np.radians(each)), axis=1)
+        return labels[:, 0, ..., AZIMUTH].astype(float)
+    position = _views_last(labels)[..., X] / views.width
+    each = geometry.azimuth_of(position, field_of_view_deg, views.axes_deg)
+    resultant = np.nansum(np.exp(1j * np.radians(each)), axis=-1)
     mean = geometry.wrapped_deg(np.angle(resultant, deg=True))
-    return np.where(np.isnan(each).all(axis=1), np.nan, mean)
+    return np.where(np.isnan(each).all(axis=-1), np.nan, mean)
+
+
+def counts(labels: Floats) -> Doubles:
+    """How many speak in each frame; NaN if it is unlabelled."""
+    active = np.fmax.reduce(labels[..., ACTIVE], axis=1)
+    return np.asarray(active.reshape(len(labels), -1).sum(axis=1), float)
 
 
 def counts_and_azimuths(labels: Floats, views: Views, field_of_view_deg: float) -> Doubles:
-    """(frame, [how many speak, each one's azimuth]), with NaN for what is not known."""
-    count = np.fmax.reduce(labels[..., ACTIVE], axis=1)
-    return np.stack([count, azimuths_deg(labels, views, field_of_view_deg)], axis=1)
+    """(frame, [how many speak, each one's azimuth]), with NaN for what is not known or absent."""
+    return np.column_stack([counts(labels), azimuths_deg(labels, views, field_of_view_deg)])

@@ -1,6 +1,5 @@
-"""Read one talker's labels: a table of frames, a table of intervals, or an Audacity track."""
+"""Read talkers' labels: a table of frames, a table of intervals, or an Audacity track."""
 
-import math
 import re
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from asdl.features.arrays import Doubles, Floats, Ints
 from asdl.features.errors import AsdlError
 from asdl.pipeline.corpus.labelling import Views
 from asdl.pipeline.corpus.labels.audacity import read_track
+from asdl.pipeline.corpus.labels.overlap import Rows
 from asdl.pipeline.corpus.labels.talker import ACTIVE, AZIMUTH, FIELDS, MAX_FRAMES, X
 from asdl.pipeline.corpus.manifest import Rig
 from asdl.pipeline.io.tables import DEGREES, Table, find_table
@@ -63,10 +63,14 @@ def read_labels(path: Path, rig: Rig, frames: int | None, at_least: int = 1) -> 
         else:
             last = np.ceil(_spans(table)[1].max(initial=0) * fps)
         frames = int(min(max(last, at_least, 1), MAX_FRAMES // count))
-    labels = np.full((frames, count, len(FIELDS)), np.nan, np.float32)
-    fill = _fill_frames if by_frame else _fill_intervals
-    fill(labels, table, rows, view, fps)
-    return labels
+    blank = np.full((frames, count, len(FIELDS)), np.nan, np.float32)
+    if by_frame:
+        first, stop = _frames_of_rows(table, frames, fps)
+    else:
+        first, stop = _frames_of_intervals(table, frames, fps)
+        labelled_views = np.unique(view) if table.lines else slice(None)
+        blank[:, labelled_views, ACTIVE] = 0  # between the intervals there is silence
+    return Rows(table, rows, view, first, stop, fps).laid_on(blank)
 
 
 def counts_frames(path: Path) -> bool:
@@ -111,24 +115,17 @@ def _check_frame_rate(table: Table, column: str, fps: float) -> None:
     )
 
 
-def _fill_frames(labels: Floats, table: Table, rows: Floats, view: Ints, fps: float) -> None:
+def _frames_of_rows(table: Table, frames: int, fps: float) -> tuple[Ints, Ints]:
     for column in filter(_TIME_COLUMN.fullmatch, table.columns):
         _check_frame_rate(table, column, fps)
-    frame, frames = table.whole_numbers("frame"), len(labels)
+    frame = table.whole_numbers("frame")
     table.require(
         (frame >= 0) & (frame < frames),
         "frame",
         f"The audio has frames 0 to {frames - 1}. Check fps in the manifest, that frames count "
         "from 0, and that these are this recording's labels.",
     )
-    labels[frame, view] = rows
-    agree = np.isclose(labels[frame, view], rows, equal_nan=True).all(axis=1)
-    table.require(
-        agree,
-        "frame",
-        f"Another row says something else about that frame, at {frame[agree.argmin()] / fps:.2f} "
-        "s. Label one talker at a time.",
-    )
+    return frame, frame + 1
 
 
 def _span_columns(table: Table) -> tuple[str, str]:
@@ -146,28 +143,16 @@ def _spans(table: Table) -> tuple[Doubles, Doubles]:
     return start, end
 
 
-def _fill_intervals(labels: Floats, table: Table, rows: Floats, view: Ints, fps: float) -> None:
-    """A frame belongs to the interval that holds its middle. All other frames are silent."""
-    (start, end), frames, closes = _spans(table), len(labels), _span_columns(table)[1]
+def _frames_of_intervals(table: Table, frames: int, fps: float) -> tuple[Ints, Ints]:
+    """A frame belongs to the intervals that hold its middle."""
+    (start, end), closes = _spans(table), _span_columns(table)[1]
     table.require(
         end <= (frames + 1) / fps,
         closes,
         f"The audio lasts {frames / fps:.2f} s. Give seconds, or a heading such as {closes} (ms).",
     )
-    labelled_views = np.unique(view) if table.lines else slice(None)
-    labels[:, labelled_views, ACTIVE] = 0
-    order = np.lexsort((end, start, view))
-    for before, row in zip([None, *order], order, strict=False):
-        if before is not None and view[before] == view[row] and start[row] < end[before] - 1e-6:
-            twins = [np.r_[start[n], end[n], rows[n]] for n in (before, row)]
-            if not np.array_equal(twins[0], twins[1], equal_nan=True):
-                raise AsdlError(
-                    f"{table.path}, lines {table.lines[before]} and {table.lines[row]}: two "
-                    f"intervals overlap from {start[row]:g} to {min(end[before], end[row]):g} s. "
-                    "Label one talker at a time."
-                )
-        first, stop = (math.ceil(time[row] * fps - 0.5 - 1e-9) for time in (start, end))
-        labels[first:stop, view[row]] = rows[row]
+    first, stop = (np.ceil(time * fps - 0.5 - 1e-9).astype(np.int64) for time in (start, end))
+    return first, stop
 
 
 def _azimuths(table: Table, column: str) -> Doubles:

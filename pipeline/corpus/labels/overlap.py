@@ -1,0 +1,144 @@
+"""Lay a label file's rows on frames, and decide which of those that meet are different talkers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from asdl.features.arrays import Floats, Ints
+from asdl.features.errors import AsdlError
+from asdl.pipeline.corpus.labelling import MAX_OVERLAP
+from asdl.pipeline.corpus.labels.talker import ACTIVE, AZIMUTH, X
+from asdl.pipeline.io.tables import Table
+
+UNNAMED = 0
+_TALKER_COLUMNS = [
+    name + ending
+    for name in ("talker", "speaker")
+    for ending in ("", " id", "_id", "id", " name", "_name")
+]
+# Where one of these varies, two rows of a frame need not be two people.
+_SOURCE_COLUMNS = ("view", "recording", "file", "filename")
+_MOST_ROWS_AT_ONCE = 256
+_SILENT_TOO = (
+    "one row says that a talker speaks, and the other that there is silence. Correct one, or name "
+    "each row's talker"
+)
+_TWO_PLACES = "one talker is given two positions. Correct one, or name another talker"
+_NEEDS_NAMES = (
+    "the rows differ, and with a {} column they need not be two people. Correct one, or add a "
+    "talker column"
+)
+_UNPLACED = (
+    "a talker of unknown position may or may not be the other row's. Name each row's talker, or "
+    "give both positions"
+)
+
+
+def talker_numbers(table: Table) -> Ints:
+    """Each row's talker, numbered in the order of their names; or UNNAMED."""
+    column = next((name for name in _TALKER_COLUMNS if name in table.columns), None)
+    if column is None:
+        return np.full(len(table.lines), UNNAMED)
+    names = table.identifiers(column)
+    numbers = {name: number for number, name in enumerate(sorted({"", *names}))}
+    return np.array([numbers[name] for name in names], np.int64)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """What each row of a table says about its view, from frame `first` to before `stop`."""
+
+    table: Table
+    values: Floats  # (row, field)
+    view: Ints
+    first: Ints
+    stop: Ints
+    fps: float
+
+    def laid_on(self, blank: Floats) -> Floats:
+        """Labels as `talker` lays them out. `blank` has what frames with no row are."""
+        frames, views, _ = blank.shape
+        row, frame = self._each_frame(frames, views)
+        labels, talker = blank.copy(), talker_numbers(self.table)
+        labels[frame, self.view[row]] = 0, np.nan, np.nan
+        speaks = ~self._repeats(row, frame, talker) & (self.values[row, ACTIVE] == 1)
+        row, frame = row[speaks], frame[speaks]
+        view = self.view[row]
+        if np.diff(frame * views + view).all():
+            labels[frame, view] = self.values[row]
+            return labels
+        # A talker has the same slot in every view. Those with no name are told apart by place.
+        place = np.nan_to_num(self._places[row]) * (talker[row] == UNNAMED) * (views == 1)
+        slot = slots(frame, talker[row], place)
+        if slot.max() >= MAX_OVERLAP:
+            crowded = int(np.argmax(slot >= MAX_OVERLAP))
+            raise self._too_many(row[crowded], frame[crowded], f"{MAX_OVERLAP} talkers")
+        labels = np.repeat(labels[:, :, None], slot.max() + 1, axis=2)
+        labels[frame, view, slot] = self.values[row]
+        return labels
+
+    @property
+    def _places(self) -> Floats:
+        return np.fmax(self.values[:, AZIMUTH], self.values[:, X])
+
+    def _each_frame(self, frames: int, views: int) -> tuple[Ints, Ints]:
+        """Every row with each of its frames, in the order of frame, view and row."""
+        first, stop = np.minimum(self.first, frames), np.minimum(self.stop, frames)
+        opened, closed = (
+            np.bincount(edge * views + self.view, minlength=(frames + 1) * views)
+            for edge in (first, stop)
+        )
+        at_once = (opened - closed).reshape(-1, views).cumsum(axis=0).max(axis=1)
+        if at_once.max() > _MOST_ROWS_AT_ONCE:
+            crowded = int(at_once.argmax())
+            culprit = np.flatnonzero((first <= crowded) & (crowded < stop))[-1]
+            raise self._too_many(culprit, crowded, f"{_MOST_ROWS_AT_ONCE} rows")
+        lengths = stop - first
+        row = np.repeat(np.arange(len(first)), lengths)
+        frame = np.arange(len(row)) + (stop - lengths.cumsum())[row]
+        order = np.lexsort((self.view[row], frame))
+        return row[order], frame[order]
+
+    def _repeats(self, row: Ints, frame: Ints, talker: Ints) -> NDArray[np.bool_]:
+        """Which say again what another says of their frame. Rows that disagree are refused."""
+        repeats, view, places = np.zeros(len(row), bool), self.view[row], self._places
+        columns = self.table.columns
+        varying = [name for name in _SOURCE_COLUMNS if len(set(columns.get(name, ()))) > 1]
+        for gap in range(1, _MOST_ROWS_AT_ONCE):
+            met = np.flatnonzero((frame[gap:] == frame[:-gap]) & (view[gap:] == view[:-gap]))
+            if not len(met):
+                break
+            pair = row[np.stack([met, met + gap])]
+            values, who = self.values[pair], talker[pair]
+            named = (who != UNNAMED).all(axis=0)
+            others = named & (who[0] != who[1])
+            same = np.isclose(values[0], values[1], equal_nan=True).all(axis=1) & ~others
+            faults = {
+                _SILENT_TOO: values[0, :, ACTIVE] != values[1, :, ACTIVE],
+                _TWO_PLACES: named,
+                _NEEDS_NAMES.format(" and a ".join(varying)): ~named & bool(varying),
+                _UNPLACED: np.isnan(places[pair]).any(axis=0),
+            }
+            for problem, found in faults.items():
+                if len(bad := np.flatnonzero(found & ~same & ~others)):
+                    one, other = (self.table.lines[n] for n in pair[:, bad[0]])
+                    raise AsdlError(
+                        f"{self.table.path}, lines {one} and {other}: at "
+                        f"{frame[met[bad[0]]] / self.fps:.2f} s, {problem}."
+                    )
+            keeps_name = (who[0] != UNNAMED) & (who[1] == UNNAMED)
+            repeats[(met + gap * keeps_name)[same]] = True
+        return repeats
+
+    def _too_many(self, row: int, frame: int, limit: str) -> AsdlError:
+        return AsdlError(
+            f"{self.table.path}, line {self.table.lines[row]}: there are more than {limit} at "
+            f"{frame / self.fps:.2f} s. Check the times, and that it labels one recording."
+        )
+
+
+def slots(frame: Ints, *keys: ArrayLike) -> Ints:
+    """For each entry, the rank of its keys among the different ones in its frame."""
+    distinct, which = np.unique(np.column_stack([frame, *keys]), axis=0, return_inverse=True)
+    return np.asarray(which.ravel() - np.searchsorted(distinct[:, 0], frame), np.int64)
