@@ -17,6 +17,7 @@ import numpy as np
 from asdl.features.arrays import Doubles, Floats
 from asdl.features.errors import AsdlError
 from asdl.features.planes import Plane
+from asdl.models.holdings import refuse_overlap
 from asdl.models.tasks.registry import task_in
 from asdl.models.tasks.speaker.task import SpeakerTask
 from asdl.models.windows import clip_starts
@@ -46,6 +47,7 @@ def _clips(
 ) -> list[_Clip]:
     """The format cannot mark a frame as unlabelled, so it gets only wholly labelled clips."""
     task, per_label = task_in(store), store.settings.frames_per_label
+    refuse_overlap(store, store.labelled(*splits), "the exported layout")
     clips, left_out = [], 0
     for name in store.labelled(*splits):
         stack, labels = store.stack(name, feature=feature, mics=mics, snr=snr), store.labels(name)

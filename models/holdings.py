@@ -1,8 +1,10 @@
-"""Choose among what a store holds, when the user has not."""
+"""Choose among what a store holds, when the user has not; and refuse what cannot be used."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from asdl.features.errors import AsdlError
 from asdl.models.tasks.registry import task_in
+from asdl.pipeline.corpus.labels import talker
 from asdl.pipeline.store.reader import Store
 
 
@@ -26,3 +28,15 @@ def best_held(
         feature = next(fitting, choices[0])
     whole_array = str(store.settings.array.channels)
     return feature, mics or max(held.get(feature, [whole_array]), key=size)
+
+
+def refuse_overlap(store: Store, recordings: Iterable[str], user: str) -> None:
+    """`user` names what has one position for each frame."""
+    for name in recordings:
+        if store.entry(name).talkers > 1 and (labels := store.labels(name)) is not None:
+            seconds = (talker.counts(labels) > 1).argmax() / float(store.settings.fps)
+            raise AsdlError(
+                f"Talkers overlap in recording {name!r} of {store.root}, first at {seconds:.2f} s, "
+                f"and {user} takes one at a time. Use the model steered; or leave such "
+                "recordings, or such frames of a frame table, unlabelled and extract again."
+            )

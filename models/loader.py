@@ -11,6 +11,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from asdl.features.arrays import Floats
 from asdl.features.errors import AsdlError
+from asdl.models.holdings import refuse_overlap
 from asdl.models.levels import remove_gain
 from asdl.models.tasks.registry import task_in
 from asdl.models.windows import clip_starts
@@ -48,7 +49,8 @@ class Clips(Dataset[Batch]):
 
     Features are float32 (channel, time, bin). Targets are (label frame, view, [position from 0
     to 1, active]), or for seld (label frame, track, [x, y, z, class]). They are NaN for what is
-    not known, and so also past the end of a recording. Clips overlap by half.
+    not known, and so also past the end of a recording. Clips overlap by half. A clip of a
+    recording in which talkers overlap is refused.
 
     Parameters
     ----------
@@ -124,6 +126,7 @@ class Clips(Dataset[Batch]):
 
     def batch(self, clips: Sequence[Clip]) -> Batch:
         """Several clips, decoded straight into one tensor."""
+        refuse_overlap(self.store, (clip.recording for clip in clips), "`Clips`")
         features = torch.empty(len(clips), *self.shape)
         rows = self.targets[clips[0].recording].shape[1:]
         wanted = np.full((len(clips), self.length, *rows), np.nan, np.float32)

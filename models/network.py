@@ -129,6 +129,11 @@ class Model:
     sampler: Callable[[Any], Any] | None = None
     shipped_weights: Callable[[], dict[str, Any]] | None = None
 
+    @property
+    def takes_overlap(self) -> bool:
+        """A network that learns one array has one position a frame, in training and in tests."""
+        return self.any_array or not self.epochs
+
     def rate_for(self, feature: str) -> float:
         return self.feature_rates.get(feature, self.rate)
 

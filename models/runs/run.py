@@ -11,6 +11,7 @@ from typing import Any, Self
 
 from asdl.features.errors import AsdlError
 from asdl.features.plugins import spelling
+from asdl.models.holdings import refuse_overlap
 from asdl.models.networks.registry import find_model
 from asdl.models.runs import checkpoint
 from asdl.pipeline.io import files
@@ -60,7 +61,7 @@ def data_digest(store: Store, recordings: Sequence[str], feature: str, mics: str
     rig = [store.recipe.digest, store.subset(mics), store.catalog.views.model_dump()]
     rig += store.custom_kinds(store.planes(feature, mics))
     rig += CORPUS_TASKS[store.labelling.task].stored_events(store.catalog.events).values()
-    return nodes.digest([rig, [vars(entry) for entry in entries], audio])
+    return nodes.digest([rig, [entry.to_plain() for entry in entries], audio])
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -142,6 +143,9 @@ class Run:
         return found
 
     def check_untrained_on(self, store: Store, tests: Sequence[str]) -> None:
+        """Refuse tests whose audio it has learnt, or whose overlap it cannot have learnt."""
+        if not find_model(self.spec.model).takes_overlap:
+            refuse_overlap(store, tests, f"the model {self.spec.model}")
         learnt = set(self.learnt_from)
         for name in tests:
             if store.audio_digest(name) in learnt:

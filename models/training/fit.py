@@ -10,7 +10,7 @@ import torch
 
 from asdl.features.errors import AsdlError
 from asdl.features.registry import custom_kinds
-from asdl.models.holdings import best_held
+from asdl.models.holdings import best_held, refuse_overlap
 from asdl.models.inference import outputs
 from asdl.models.levels import decibel_channels
 from asdl.models.loader import Clips, Sampler, load
@@ -46,6 +46,8 @@ class Fit:
             raise AsdlError(
                 f"{store.root} has no labelled train recordings. Add some to the manifest."
             )
+        if not model.takes_overlap:
+            refuse_overlap(store, [*learn, *held_out], f"the model {spec.model}")
         planes = store.planes(spec.feature, spec.mics)
         scaler, levels = None, decibel_channels(planes)
         if model.any_array or not spec.epochs:

@@ -1,1 +1,1 @@
-"""Detecting and locating one talker: targets, metrics, files and plots."""
+"""Detecting and locating talkers: targets, metrics, files and plots."""

@@ -12,7 +12,9 @@ from asdl.features.errors import AsdlError
 from asdl.models.tasks.scores import Scores
 from asdl.models.tasks.speaker import metrics
 from asdl.models.tasks.speaker.writing import COLUMNS
+from asdl.pipeline.corpus.labelling import MAX_OVERLAP
 from asdl.pipeline.corpus.labels import talker, tragictalkers
+from asdl.pipeline.corpus.labels.overlap import slots, talker_numbers
 from asdl.pipeline.corpus.labels.talker_files import read_labels
 from asdl.pipeline.corpus.manifest import Recording, Rig, beside, read_manifest
 from asdl.pipeline.io.audio import inspect_audio
@@ -29,14 +31,21 @@ class _Rows:
     frame: Ints
     position: Doubles  # from 0 to 1; NaN throughout if only azimuths are given
 
+    @property
+    def by_talker(self) -> bool:
+        """If so, there are rows only for those who speak."""
+        return "talker" in self.table.columns
+
 
 def _read(path: Path, rig: Rig) -> _Rows:
-    table = find_table(path, (_OURS, _THEIRS))
+    table = find_table(path, (_OURS, _THEIRS), may_be_empty=True)
     if table is None or not table.columns.keys() & {"predicted x", "x", "azimuth"}:
         raise AsdlError(
             f"{path} has no header row that we know. Give what asdl predict writes "
             f"({','.join(COLUMNS)}), or {','.join(_THEIRS)}."
         )
+    if not table.lines and "talker" not in table.columns:
+        raise AsdlError(f"{path} has no rows under its header. Predict every labelled test frame.")
     confidence = table.filled("confidence")
     table.require((confidence >= 0) & (confidence <= 1), "confidence", "Give 0 to 1.")
     if "predicted x" in table.columns:
@@ -77,10 +86,10 @@ class _Truth:
         manifest = read_manifest(path)
         if manifest.task != "speaker":
             raise AsdlError(f"{path} is for the task seld. Add --task seld.")
-        return cls(path, manifest, {r.id: r for r in manifest.recordings if r.labels}, {})
+        return cls(path, manifest, {r.id: r for r in manifest.recordings}, {})
 
     def names(self, split: str) -> list[str]:
-        listed = [name for name, recording in self.recordings.items() if recording.split == split]
+        listed = [r.id for r in self.recordings.values() if r.labels and r.split == split]
         return listed + list(self.found if split == "test" else ())
 
     def labels(self, name: str, frames: int = 1) -> Floats:
@@ -96,14 +105,17 @@ class _Truth:
 
 
 def score_file(path: Path, truth_path: Path, tolerance: str | float | None = None) -> Scores:
-    """Every labelled frame of the test recordings must have a prediction."""
+    """Every labelled frame of the test recordings must have a prediction.
+
+    In a file with a talker column, a frame with no row is predicted to be silent.
+    """
     if path.is_dir():
         raise AsdlError(f"{path} is a folder. Give a CSV file, or add --task seld.")
     truth = _Truth.at(truth_path)
     rig, rows = truth.rig, _read(path, truth.rig)
     image = metrics.Image(rig.field_of_view, rig.views.width)
     tolerance_deg, position = image.tolerance_deg(tolerance), rows.position
-    if np.isnan(position).all():
+    if len(position) and np.isnan(position).all():
         known = map(truth.labels, truth.names("train"))
         axes_deg = np.array(talker.with_offsets(rig.views, known, rig.field_of_view).axes_deg)
         azimuth = rows.table.filled("azimuth") * rows.table.scale("azimuth", DEGREES)
@@ -114,24 +126,25 @@ def score_file(path: Path, truth_path: Path, tolerance: str | float | None = Non
         rows_of[name].append(row)
     if not truth.names("test"):
         raise AsdlError(f"{truth.path} has no labelled test recordings. Add some.")
+    if rows.by_talker:
+        _check_coverage(rows, truth)
+    talkers = talker_numbers(rows.table) if rows.by_talker else np.zeros_like(rows.frame)
     outcomes = []
     for name in truth.names("test"):
         mine = np.array(rows_of[name], np.int64)
         labels = truth.labels(name, int(rows.frame[mine].max(initial=0)) + 1)
         wanted = talker.targets(labels, rig.views, rig.field_of_view)
-        mine, predicted = mine[rows.frame[mine] < len(wanted)], np.full(wanted.shape, np.nan)
-        places = rows.frame[mine], rows.view[mine]
-        predicted[places] = values[mine]
-        single = np.ones(len(values), bool)
-        single[mine] = (predicted[places] == values[mine]).all(axis=1)
-        rows.table.require(single, "confidence", "Another row predicts that frame. Keep one.")
-        missing = np.argwhere(np.isnan(predicted[..., 1]) & ~np.isnan(wanted[..., 1]))
-        if len(missing):
-            frame, view = missing[0]
-            raise AsdlError(
-                f"{path} has no prediction for frame {frame}, view {view + 1} of {name!r}, which "
-                f"{truth.path} labels. Predict every labelled test frame."
-            )
+        mine = mine[rows.frame[mine] < len(wanted)]
+        predicted = _laid_out(rows, values, talkers, mine, wanted.shape[:2])
+        if not rows.by_talker:
+            predicted = predicted[:, :, 0]
+            labelled = ~np.isnan(wanted[..., 1]).reshape(*wanted.shape[:2], -1).all(axis=2)
+            if len(missing := np.argwhere(np.isnan(predicted[..., 1]) & labelled)):
+                frame, view = missing[0]
+                raise AsdlError(
+                    f"{path} has no prediction for frame {frame}, view {view + 1} of {name!r}, "
+                    f"which {truth.path} labels. Predict every labelled test frame."
+                )
         outcomes.append(metrics.Outcome.of(predicted, wanted, image))
     counts = np.sum([outcome.counts(tolerance_deg) for outcome in outcomes], axis=0)
     curve = dict(zip(("true", "positive", "active"), counts.T.tolist(), strict=True))
@@ -139,3 +152,36 @@ def score_file(path: Path, truth_path: Path, tolerance: str | float | None = Non
     scores = metrics.score_outcomes(outcomes, tolerance_deg, image)
     scores["counts"] = curve
     return scores
+
+
+def _check_coverage(rows: _Rows, truth: _Truth) -> None:
+    """Where no row means silence, a file for another corpus would otherwise just score 0."""
+    if not rows.recordings:
+        return
+    path = rows.table.path
+    if {*truth.recordings, *truth.found}.isdisjoint(rows.recordings):
+        raise AsdlError(
+            f"{path} predicts {rows.recordings[0]!r}, and no recording that {truth.path} has, such "
+            f"as {truth.names('test')[0]!r}. Name each by its id, as asdl predict --manifest does."
+        )
+    if len(absent := np.setdiff1d(np.arange(truth.rig.views.count), rows.view)):
+        raise AsdlError(
+            f"{path} has no row for view {absent[0] + 1}, which {truth.path} has. Give each talker "
+            "a row in every view, as asdl predict --manifest does."
+        )
+
+
+def _laid_out(
+    rows: _Rows, values: Doubles, talkers: Ints, mine: Ints, shape: tuple[int, ...]
+) -> Doubles:
+    """One recording's rows as (frame, view, talker, value), with NaN where there is none."""
+    slot, good = slots(rows.frame[mine], talkers[mine]), np.ones(len(values), bool)
+    good[mine] = slot < MAX_OVERLAP
+    rows.table.require(good, "confidence", f"Keep up to {MAX_OVERLAP} talkers in a frame.")
+    predicted = np.full((*shape, slot.max(initial=0) + 1, 2), np.nan)
+    places = rows.frame[mine], rows.view[mine], slot
+    predicted[places] = values[mine]
+    good[mine] = (predicted[places] == values[mine]).all(axis=1)
+    remedy = "Another row predicts that frame. Keep one, or give each its own number as talker."
+    rows.table.require(good, "confidence", remedy)
+    return predicted

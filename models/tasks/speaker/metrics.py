@@ -1,4 +1,4 @@
-"""Scores for detecting and locating one talker. docs/reference/scores.md defines them."""
+"""Scores for detecting and locating talkers. docs/reference/scores.md defines them."""
 
 import re
 from collections.abc import Sequence
@@ -12,11 +12,14 @@ from asdl.features.arrays import Doubles, Ints
 from asdl.features.errors import AsdlError
 from asdl.features.geometry import image_position
 from asdl.models.tasks.scores import Scores
+from asdl.models.tasks.speaker import matching
+from asdl.pipeline.corpus.labelling import MAX_OVERLAP
 from asdl.pipeline.io.text import plain_number
 
 THRESHOLDS = np.append(1 / (1 + np.exp(-np.arange(50, -50, -1) / 4)), 0.0)
 TOLERANCE_DEG = 2.0
 _ROUNDING = 0.75 * float(np.finfo(float).eps)  # of the difference between two positions
+_EMPTY = -np.inf  # the confidence of a slot that predicts nobody
 HALF = 50  # THRESHOLDS[HALF] is 0.5
 
 
@@ -45,37 +48,56 @@ class Image:
 class Outcome:
     """The labelled frames of one recording, in all its views."""
 
-    confidence: Doubles
-    active: NDArray[np.bool_]
-    true_deg: Doubles  # left of the view's centre; NaN where silent or unknown
-    signed_error_deg: Doubles  # predicted minus true
+    confidence: Doubles  # (frame, prediction)
+    active: NDArray[np.bool_]  # (frame, talker)
+    true_deg: Doubles  # (frame, talker), left of the view's centre; NaN where silent or unknown
+    signed_error_deg: Doubles  # (frame, prediction, talker): predicted minus true
     rounding_deg: float  # an error that is the tolerance but for this much is within it
 
     @classmethod
     def of(cls, predicted: NDArray[Any], targets: NDArray[Any], image: Image) -> Self:
-        """From arrays (..., [position, confidence or activity]) of one shape."""
-        labelled = ~np.isnan(targets[..., 1])
+        """From arrays (frame, view, [position, confidence or activity]).
+
+        Either may have an axis of talkers after that of views. Along it, a confidence of 0 or NaN
+        is no prediction.
+        """
+        has_slots = predicted.ndim == 4
+        predicted, targets = (a if a.ndim == 4 else a[..., None, :] for a in (predicted, targets))
+        labelled = ~np.isnan(targets[..., 1]).all(axis=-1)
         (guess, confidence), (truth, active) = (
-            a[labelled].T.astype(float) for a in (predicted, targets)
+            np.moveaxis(a[labelled].astype(float), -1, 0) for a in (predicted, targets)
         )
-        truth[active == 0] = np.nan
+        if has_slots:
+            confidence[~(confidence > 0)] = _EMPTY
+        truth[active != 1] = np.nan
         view_deg = image.field_of_view_deg
-        error_deg = (truth - guess) * view_deg
+        error_deg = (truth[:, None] - guess[..., None]) * view_deg
         error_deg -= 360 * np.round(error_deg / 360)
         true_deg = (0.5 - truth) * view_deg
         return cls(confidence, active == 1, true_deg, error_deg, _ROUNDING * view_deg)
 
-    @property
-    def error_deg(self) -> Doubles:
-        return np.abs(self.signed_error_deg)
-
     def counts(self, tolerance_deg: float) -> Ints:
-        """(threshold, [true positives, positives, active frames]). Unknown places are left out."""
+        """(threshold, [true positives, positives, active talkers]). Unknown places are left out."""
         located = ~np.isnan(self.true_deg)
-        close = self.error_deg <= tolerance_deg + self.rounding_deg
-        chosen = (np.sort(self.confidence[mask]) for mask in (close, located | ~self.active))
+        close = np.abs(self.signed_error_deg) <= tolerance_deg + self.rounding_deg
+        true = matching.most_confident(close, self.confidence)
+        # A talker of unknown place may be what the most confident of the others found.
+        rank = np.argsort(np.where(true, np.inf, -self.confidence), axis=1).argsort(axis=1)
+        excused = rank < (self.active & ~located).sum(axis=1, keepdims=True)
+        chosen = (np.sort(self.confidence[mask]) for mask in (true, true | ~excused))
         above = [len(values) - np.searchsorted(values, THRESHOLDS) for values in chosen]
         return np.stack([*above, np.full(len(THRESHOLDS), located.sum())], axis=1)
+
+    def miscounted(self) -> NDArray[np.bool_]:
+        """The frames in which more or fewer talkers are detected than speak."""
+        return np.asarray((self.confidence >= 0.5).sum(axis=1) != self.active.sum(axis=1))
+
+    def detections(self) -> Doubles:
+        """([true position, signed error], pair) of talkers and the detections nearest to them."""
+        possible = (self.confidence >= 0.5)[..., None] & ~np.isnan(self.true_deg)[:, None]
+        paired = matching.cheapest(possible, np.abs(self.signed_error_deg))
+        frame, _, talker = np.nonzero(paired)
+        return np.stack([self.true_deg[frame, talker], self.signed_error_deg[paired]])
 
 
 def f1_curve(counts: NDArray[Any]) -> Doubles:
@@ -107,10 +129,9 @@ def score_outcomes(outcomes: Sequence[Outcome], tolerance_deg: float, image: Ima
         pooled = dict(zip(pooled, map(float, values), strict=True))
     wrong, distances = [], []
     for outcome in outcomes:
-        detected = outcome.confidence >= 0.5
-        if len(detected):
-            wrong.append(float(np.mean(detected != outcome.active)))
-        if len(errors := outcome.error_deg[detected & ~np.isnan(outcome.true_deg)]):
+        if len(outcome.confidence):
+            wrong.append(float(outcome.miscounted().mean()))
+        if len(errors := np.abs(outcome.detections()[1])):
             distances.append(float(errors.mean()))
     scores = pooled | _mean_and_error("det_err", wrong) | _mean_and_error("distance_deg", distances)
     if image.width_px is not None:
@@ -132,14 +153,15 @@ def score(
 
     Parameters
     ----------
-    azimuth : array_like, shape (frames,)
+    azimuth : array_like, shape (frames,) or (frames, talkers)
         Predicted, in degrees.
-    confidence : array_like, shape (frames,)
-        That someone speaks, from 0 to 1.
-    true_azimuth : array_like, shape (frames,)
-        In degrees. NaN where it is not known.
-    active : array_like, shape (frames,)
-        1 where someone speaks, 0 where no one does, and NaN where the frame has no label.
+    confidence : array_like, of the same shape
+        That someone speaks there, from 0 to 1. With a column for each talker, 0 or NaN is nobody.
+    true_azimuth : array_like, shape (frames,) or (frames, talkers)
+        In degrees. NaN where it is not known. The columns need not be those of `azimuth`, in
+        order or in count: each frame's predictions are matched to its talkers.
+    active : array_like, of the same shape
+        1 where someone speaks, 0 where no one does, and NaN throughout a frame that has no label.
     tolerance : float
         How many degrees off a true positive may be.
 
@@ -148,19 +170,31 @@ def score(
     Scores
         `f1` at the best threshold and `f1_at_half` at 0.5; `ap`, the average precision;
         `distance_deg`, the mean error of detected speech; and `det_err`, the share of frames
-        whose activity is wrong. What is undefined is None.
+        whose count of talkers is wrong. What is undefined is None.
 
     Examples
     --------
     >>> scores = score([10, 31, 0], [0.9, 0.8, 0.1], [11, 20, np.nan], [1, 1, 0])
     >>> scores["f1_at_half"], round(scores["distance_deg"], 3)
     (0.5, 6.0)
+    >>> score([[90, -29]], [[0.9, 0.8]], [[-30, 91]], [[1, 1]])["f1_at_half"]
+    1.0
     """
-    columns = [np.asarray(x, float) for x in (azimuth, confidence, true_azimuth, active)]
-    if len({column.shape for column in columns}) > 1 or columns[0].ndim != 1:
-        shapes = ", ".join(str(column.shape) for column in columns)
-        raise AsdlError(f"The arrays have the shapes {shapes}. Give each one value a frame.")
-    azimuth, confidence, true_azimuth, active = columns
+    arrays = [np.asarray(x, float) for x in (azimuth, confidence, true_azimuth, active)]
+    azimuth, confidence, true_azimuth, active = arrays
+    paired = azimuth.shape == confidence.shape and true_azimuth.shape == active.shape
+    if not (paired and {azimuth.ndim, active.ndim} <= {1, 2} and len(azimuth) == len(active)):
+        shapes = ", ".join(str(array.shape) for array in arrays)
+        raise AsdlError(
+            f"The arrays have the shapes {shapes}. Give each one value a frame, or give the first "
+            "two or the last two the same shape (frames, talkers)."
+        )
+    if (talkers := max(*azimuth.shape[1:], *active.shape[1:], 0, 1)) > MAX_OVERLAP:
+        raise AsdlError(
+            f"The arrays have {talkers} talkers. Give (frames, talkers), with up to {MAX_OVERLAP}."
+        )
+    if confidence.ndim == 2:
+        confidence = np.where(np.isnan(confidence), 0, confidence)
     if not ((confidence >= 0) & (confidence <= 1)).all():
         raise AsdlError("confidence has a value outside 0 to 1, or NaN. Give probabilities.")
     if not np.isin(active[~np.isnan(active)], (0, 1)).all():
@@ -168,9 +202,9 @@ def score(
     if not np.isfinite(azimuth[confidence > 0]).all():
         raise AsdlError("azimuth is NaN in a frame whose confidence is above 0. Give a direction.")
     circle = Image(360)
-    predicted = np.stack([image_position(np.nan_to_num(azimuth), 360), confidence], axis=1)
-    targets = np.stack([image_position(true_azimuth, 360), active], axis=1)
-    outcome = Outcome.of(predicted, targets, circle)
+    predicted = np.stack([image_position(np.nan_to_num(azimuth), 360), confidence], axis=-1)
+    targets = np.stack([image_position(true_azimuth, 360), active], axis=-1)
+    outcome = Outcome.of(predicted[:, None], targets[:, None], circle)
     return score_outcomes([outcome], circle.tolerance_deg(tolerance), circle)
 
 

@@ -17,15 +17,7 @@ _MOST_POINTS = 20_000
 
 def positions(outcomes: Sequence[Outcome], tolerance_deg: float, title: str) -> Figure:
     """Predicted against true position, for the frames that are both active and detected."""
-    true, error = np.concatenate(
-        [
-            np.stack([o.true_deg, o.signed_error_deg])[
-                :, (o.confidence >= 0.5) & ~np.isnan(o.true_deg)
-            ]
-            for o in outcomes
-        ],
-        axis=1,
-    )
+    true, error = np.concatenate([outcome.detections() for outcome in outcomes], axis=1)
     figure = Figure((9, 4.2), layout="constrained")
     figure.suptitle(title, fontsize=11, parse_math=False)
     scatter, histogram = figure.subplots(1, 2)
@@ -52,7 +44,7 @@ def direction_map(
     title: str,
     scale: str,
 ) -> Figure:
-    """Labels and any named predictions are each frame's azimuth, or NaN."""
+    """Any named predictions are each frame's azimuth, or NaN. Labels may have several a frame."""
     figure = Figure((9, 3.8), layout="constrained")
     axes, time = figure.subplots(), np.linspace(*span, 2 * len(power) + 1)[1::2]
     middle = 0.0
@@ -67,10 +59,11 @@ def direction_map(
         time, places[order], power.T[order], cmap="Greys", vmin=0, rasterized=True
     )
     if labelled is not None:
+        each = labelled.reshape(len(time), -1)
         for side in (-1, 1):  # on either side, so as not to hide the ridge
-            place = wrapped_deg(labelled - middle) + middle + side * np.ptp(places) / 45
+            place = wrapped_deg(each.ravel() - middle) + middle + side * np.ptp(places) / 45
             axes.plot(
-                time,
+                time.repeat(each.shape[1]),
                 place,
                 ".",
                 color="#0072b2",

@@ -1,4 +1,4 @@
-"""One talker at a time: whether someone speaks, and where in each view."""
+"""Talkers: whether anyone speaks, and where in each view."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -32,7 +32,7 @@ class SpeakerTask(Task):
         return metrics.Outcome.of(recording.outputs, targets, self._image)
 
     def targets(self, labels: Floats) -> Doubles:
-        """(frame, view, [position, active])"""
+        """(frame, view, any talker, [position, active])"""
         return talker.targets(labels, self.labelling.views, self.labelling.field_of_view_deg)
 
     def tolerance_deg(self, tolerance: Tolerance) -> float:
