@@ -75,7 +75,7 @@ tolerance_option = click.option(
 task_option = click.option(
     "--task",
     type=click.Choice(["speaker", "seld"], case_sensitive=False),
-    help="One talker, which is the default; or several sounds with classes.",
+    help="Talkers, which is the default; or sounds with classes.",
 )
 talkers_option = click.option(
     "--talkers",

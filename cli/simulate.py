@@ -46,6 +46,26 @@ from asdl.cli.common import PATH, Command, task_option
     "of simulated rooms. It implies --varied.",
 )
 @click.option(
+    "--talkers",
+    type=int,
+    help="Make each recording a meeting of this many seated talkers, from 1 to 8. It implies "
+    "--varied.",
+)
+@click.option(
+    "--overlap",
+    type=float,
+    metavar="SHARE",
+    show_default="0.15",
+    help="The share of a meeting's speech in which two talk at once, from 0 to 0.5.",
+)
+@click.option(
+    "--noise",
+    metavar="KIND:SNR",
+    show_default="a random mixture",
+    help="quiet; or one of fan, diffuse, sounds, babble, hum and pink with its SNR in dB, as in "
+    "fan:5. It implies --varied.",
+)
+@click.option(
     "--train", type=int, show_default="14; for seld, 80", help="How many training recordings."
 )
 @click.option(
@@ -56,7 +76,7 @@ from asdl.cli.common import PATH, Command, task_option
     "--seconds",
     type=float,
     show_default="12; for seld, 30",
-    help="The length of each recording, from 2 to 300 seconds.",
+    help="The length of each recording, from 2 to 300 seconds, or to 600 with --talkers.",
 )
 @click.option(
     "--sample-rate",

@@ -17,7 +17,8 @@ from asdl.pipeline.simulation import conversation, scenes
 from asdl.pipeline.simulation.output import MANIFEST
 from asdl.pipeline.simulation.scenario import Renderer, Scenario, write_corpus
 from asdl.pipeline.simulation.studio import STUDIO
-from asdl.pipeline.simulation.varied import recording as varied_recording
+from asdl.pipeline.simulation.varied import corpus as varied_corpus
+from asdl.pipeline.simulation.varied.scenario import Meeting, Noise, VariedScenario
 from asdl.pipeline.tasks import CORPUS_TASKS
 
 
@@ -31,10 +32,7 @@ class _Simulator:
 
 _VARIED = {
     "speaker": _Simulator(
-        varied_recording.VariedScenario(STUDIO),
-        varied_recording.renderers,
-        Path("data/varied"),
-        "magphase",
+        VariedScenario(STUDIO), varied_corpus.renderers, Path("data/varied"), "magphase"
     ),
 }
 _SIMULATORS = {
@@ -46,11 +44,14 @@ _NUMBERS: dict[str, tuple[Callable[[Any], float], float, float]] = {
     "train": (operator.index, 1, 10_000),
     "val": (operator.index, 0, 10_000),
     "test": (operator.index, 0, 10_000),
-    "seconds": (float, 2, 300),
+    "seconds": (float, 2, 600),
     "sample_rate": (operator.index, 8000, 192_000),
     "rt60": (float, 0.15, 1),
 }
 _NEAREST_M, _FARTHEST_M = 0.2, 10
+_LONGEST_IN_MEMORY_S = 300  # only a meeting is mixed on disk
+_MOST_TALKERS, _SECONDS_A_TALKER = 8, 2
+_USUAL_OVERLAP, _MOST_OVERLAP = 0.15, 0.5
 
 
 def simulate(
@@ -62,6 +63,9 @@ def simulate(
     varied: bool = False,
     sounds: str | Path | None = None,
     responses: str | Path | None = None,
+    talkers: int | None = None,
+    overlap: float | None = None,
+    noise: str | None = None,
     train: int | None = None,
     val: int | None = None,
     test: int | None = None,
@@ -78,8 +82,7 @@ def simulate(
     out : str or pathlib.Path, optional
         A new or empty folder. By default data/simulated, or data/seld for that task.
     task : {"speaker", "seld"}, optional
-        One talker at a time, or several sounds with classes. By default that of `array`, or else
-        "speaker".
+        Talkers, or sounds with classes. By default that of `array`, or else "speaker".
     array : str or pathlib.Path, optional
         A manifest whose array, field of view, frame rate and views to use instead of the built-in
         ones. It needs no recordings.
@@ -93,10 +96,17 @@ def simulate(
     responses : str or pathlib.Path, optional
         A folder of measured impulse responses, with mics.csv and sources.csv, to use instead of
         simulated rooms. It implies `varied`, and gives the array.
+    talkers : int, optional
+        Make each recording a meeting of this many seated talkers, up to 8. It implies `varied`.
+    overlap : float, optional
+        The share of a meeting's speech, up to 0.5, in which two talk at once. By default 0.15.
+    noise : str, optional
+        "quiet", or one kind with its SNR in dB, as in "fan:5", instead of a random mixture. The
+        kinds are fan, diffuse, sounds, babble, hum and pink. It implies `varied`.
     train, val, test : int, optional
         The count of recordings in each split. By default 14, 2 and 4; for seld 80, 8 and 24.
     seconds : float, optional
-        The length of a recording. By default 12; for seld 30.
+        The length of a recording: up to 300, or 600 with `talkers`. By default 12; for seld 30.
     sample_rate : int, optional
         In Hz. By default 48000; for seld 24000.
     rt60 : float, optional
@@ -122,6 +132,12 @@ def simulate(
     given = _checked_numbers(
         train=train, val=val, test=test, seconds=seconds, sample_rate=sample_rate, rt60=rt60
     )
+    if talkers is None and given.get("seconds", 0) > _LONGEST_IN_MEMORY_S:
+        raise AsdlError(
+            f"seconds is {seconds:g}. Give up to {_LONGEST_IN_MEMORY_S}, or add --talkers."
+        )
+    if talkers is None and overlap is not None:
+        raise AsdlError("--overlap is for a meeting. Add --talkers, as in --talkers 3.")
     if seed < 0:
         raise AsdlError(f"seed is {seed}. Give 0 or more.")
     given["seed"] = operator.index(seed)
@@ -137,11 +153,19 @@ def simulate(
             raise AsdlError(f"{array} is for the task {rig.task}. Add `task: {task}` to it.")
         task = rig.task
     simulator = _SIMULATORS[task or "speaker"]
-    if varied or sounds or responses:
+    if varied or sounds or responses or talkers is not None or noise is not None:
         if (task or "speaker") not in _VARIED:
-            raise AsdlError(f"--varied, --sounds and --responses are not for the task {task}.")
+            raise AsdlError(
+                f"--varied, --sounds, --responses, --talkers and --noise are not for the task "
+                f"{task}. Leave them out."
+            )
         simulator = _VARIED[task or "speaker"]
         given |= _varied_options(given, sounds, responses)
+        if noise is not None:
+            given["noise"] = _checked_noise(noise, sounds)
+        if talkers is not None:
+            length_s = given.get("seconds", simulator.defaults.seconds)
+            given["meeting"] = _checked_meeting(talkers, overlap, length_s)
     scenario = replace(simulator.defaults, **given)
     folder = simulator.folder if out is None else Path(out)
     write_corpus(scenario, simulator.renderers, folder)
@@ -162,12 +186,34 @@ def _varied_options(
                 "--rt60 and --distance."
             )
         options["responses"] = Path(responses)
-        options["rig"] = varied_recording.rig_of_responses(Path(responses))
+        options["rig"] = varied_corpus.rig_of_responses(Path(responses))
     if "distance" not in given and (rig := options.get("rig") or given.get("rig")):
         reach_m = np.abs(rig.array.layout(rig.speed_of_sound).positions[:, :2]).max()
-        near_m, far_m = varied_recording.VariedScenario.distance
+        near_m, far_m = VariedScenario.distance
         options["distance"] = max(near_m, 2 * float(reach_m)), max(far_m, 4 * float(reach_m))
     return options
+
+
+def _checked_noise(text: str, sounds: str | Path | None) -> Noise:
+    noise = Noise.parse(text)
+    if sounds and noise.kind != "sounds":
+        raise AsdlError(f"--noise {text} plays nothing from {sounds}. Leave out --sounds.")
+    return noise
+
+
+def _checked_meeting(talkers: int, overlap: float | None, seconds: float) -> Meeting:
+    check_range("talkers", talkers, 1, _MOST_TALKERS)
+    if overlap is None:
+        overlap = _USUAL_OVERLAP if talkers > 1 else 0
+    check_range("overlap", overlap, 0, _MOST_OVERLAP)
+    if talkers == 1 and overlap:
+        raise AsdlError(f"--overlap is {overlap:g}, with one talker. Give --talkers 2 or more.")
+    if seconds < _SECONDS_A_TALKER * talkers:
+        raise AsdlError(
+            f"{seconds:g} s is too short for {talkers} talkers to speak. Give --seconds "
+            f"{_SECONDS_A_TALKER * talkers} or more."
+        )
+    return Meeting(operator.index(talkers), float(overlap))
 
 
 def _checked_numbers(**numbers: float | None) -> dict[str, Any]:

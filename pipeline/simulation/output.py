@@ -2,20 +2,21 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import soundfile
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from asdl.features.arrays import Doubles, Floats
 from asdl.features.errors import AsdlError
 from asdl.pipeline.io.files import real_contents
 
 MANIFEST = "data_manifest.yaml"
-_FLOOR_DB = -50  # the microphones' own noise, against the recording's mean power
+FLOOR_DB = -50  # the microphones' own noise, against the recording's mean power
 
 
 def mix_in(audio: Floats, sound: Doubles | Floats, start: int) -> None:
@@ -25,7 +26,7 @@ def mix_in(audio: Floats, sound: Doubles | Floats, start: int) -> None:
 
 def write_audio(path: Path, audio: Floats, rate: int, rng: Generator) -> None:
     """With the microphones' own noise, and its peak at half of full scale."""
-    audio += rng.standard_normal(audio.shape, np.float32) * audio.std() * 10 ** (_FLOOR_DB / 20)
+    audio += rng.standard_normal(audio.shape, np.float32) * audio.std() * 10 ** (FLOOR_DB / 20)
     audio *= 0.5 / max(float(np.abs(audio).max()), 1e-9)
     save_audio(path, audio, rate)
 
@@ -38,10 +39,27 @@ def azimuth_labels(azimuths_deg: Doubles) -> str:
     return "\n".join([*rows, ""])
 
 
+def talker_labels(speaks: NDArray[np.bool_], azimuths_deg: Doubles) -> str:
+    """A table of frames, from who speaks (frame, talker) and where each one sits."""
+    rows = ["frame,active,azimuth,talker"]
+    for frame, some in enumerate(speaks):
+        spoken = [f"{frame},1,{azimuths_deg[n]:.2f},{n + 1}" for n in np.flatnonzero(some)]
+        rows += spoken or [f"{frame},0,,"]
+    return "\n".join([*rows, ""])
+
+
 def save_audio(path: Path, audio: Floats, rate: int) -> None:
-    form = "RF64" if audio.size * 3 > 2**31 else "WAV"
+    save_blocks(path, [audio], audio.shape, rate)
+
+
+def save_blocks(path: Path, blocks: Iterable[Floats], shape: tuple[int, ...], rate: int) -> None:
+    """`shape` is the (channels, samples) of all the blocks together."""
+    channels, samples = shape
+    form = "RF64" if channels * samples * 3 > 2**31 else "WAV"
     try:
-        soundfile.write(path, audio.T, rate, "PCM_24", format=form)
+        with soundfile.SoundFile(path, "w", rate, channels, "PCM_24", format=form) as file:
+            for block in blocks:
+                file.write(block.T)
     except soundfile.LibsndfileError as error:
         problem = f"{path} could not be written: {error.error_string}"
         raise AsdlError(f"{problem} Free some space.") from None

@@ -81,14 +81,18 @@ class RecordedVoice:
         return np.asarray(speech[: int(seconds * rate)])
 
 
-def voices_by_split(speech: Path | None, rng: Generator) -> dict[str, list[Voice]]:
-    """Test voices are heard nowhere else."""
+def voices_by_split(
+    speech: Path | None, rng: Generator, talkers: int = 1
+) -> dict[str, list[Voice]]:
+    """Test voices are heard nowhere else, and are enough for a recording's `talkers`."""
     if speech:
         voices = _recorded(speech)
     else:
-        voices = [SyntheticVoice(pitch_hz) for pitch_hz in np.linspace(90, 240, 12)]
+        voices = [
+            SyntheticVoice(pitch_hz) for pitch_hz in np.linspace(90, 240, max(12, 2 * talkers))
+        ]
     voices = [voices[n] for n in rng.permutation(len(voices))]
-    held = max(2, len(voices) // 5) if len(voices) > 3 else 1
+    held = max(talkers, max(2, len(voices) // 5) if len(voices) > 3 else 1)
     return {"test": voices[:held], "train": voices[held:], "val": voices[held:]}
 
 

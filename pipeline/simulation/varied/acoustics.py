@@ -35,6 +35,9 @@ class Spot:
 
 
 class Acoustics(Protocol):
+    def places_deg(self, rng: Generator) -> Doubles:
+        """Azimuths that `spot` can give exactly."""
+
     def spot(self, azimuth_deg: float, rng: Generator) -> Spot:
         """A place for a source, as near that azimuth as can be."""
 
@@ -108,6 +111,9 @@ class Shoebox:
         way = geometry.direction(azimuth_deg + self._yaw_deg)[:2]
         room_m = np.where(way > 0, self._size_m[:2] - self._origin_m[:2], self._origin_m[:2])
         return float(((room_m - _WALL_MARGIN_M) / np.abs(way).clip(1e-9)).min())
+
+    def places_deg(self, rng: Generator) -> Doubles:
+        return np.arange(-180, 180, dtype=np.float64) + round(rng.random(), 2)
 
     def spot(self, azimuth_deg: float, rng: Generator) -> Spot:
         near_m, far_m = self._distance_m

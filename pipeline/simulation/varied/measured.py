@@ -28,9 +28,13 @@ class MeasuredRoom:
     files: list[Path]
     rate: int
 
+    def places_deg(self, rng: Generator) -> Doubles:
+        return self.azimuths_deg
+
     def spot(self, azimuth_deg: float, rng: Generator) -> Spot:
         apart_deg = np.abs(geometry.wrapped_deg(self.azimuths_deg - azimuth_deg))
-        place = int(rng.choice(np.flatnonzero(apart_deg <= apart_deg.min() + 1)))
+        within_deg = apart_deg.min() + 1 if apart_deg.min() else 0
+        place = int(rng.choice(np.flatnonzero(apart_deg <= within_deg)))
         found_deg = float(self.azimuths_deg[place])
         return Spot((found_deg, found_deg), response=place)
 
@@ -65,7 +69,9 @@ def read_rooms(folder: Path, mics: int, rate: int) -> list[MeasuredRoom]:
     if table is None or not table.texts("file"):
         raise AsdlError(f"{path} lists no responses. Give it the columns file and azimuth_deg.")
     azimuths_deg = table.filled("azimuth") * table.scale("azimuth", DEGREES)
+    table.require(np.abs(azimuths_deg) <= 360, "azimuth", "Give degrees, from -360 to 360.")
     files = [beside(path, name) for name in table.texts("file")]
+    table.require([file.is_file() for file in files], "file", f"Name a file in {folder}.")
     for file in files:
         if (channels := inspect_audio([file]).channels) != mics:
             raise AsdlError(
@@ -73,9 +79,8 @@ def read_rooms(folder: Path, mics: int, rate: int) -> list[MeasuredRoom]:
                 "Give each microphone one channel."
             )
     rows_of = defaultdict(list)
-    for row, room in enumerate(
-        table.texts("room") if "room" in table.columns else [""] * len(files)
-    ):
+    rooms = table.identifiers("room") if "room" in table.columns else [""] * len(files)
+    for row, room in enumerate(rooms):
         rows_of[room].append(row)
     return [
         MeasuredRoom(azimuths_deg[rows], [files[row] for row in rows], rate)

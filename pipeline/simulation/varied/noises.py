@@ -8,7 +8,8 @@ import scipy.fft
 from numpy.random import Generator
 from scipy import signal
 
-from asdl.features.arrays import Floats
+from asdl.features.arrays import Doubles, Floats
+from asdl.features.noise import LOWEST_HZ
 from asdl.pipeline.io.audio import inspect_audio
 from asdl.pipeline.simulation import sounds
 from asdl.pipeline.simulation.voices import Voice
@@ -18,13 +19,28 @@ _NOT_SPEECH = [n for n, name in enumerate(sounds.CLASSES) if "speech" not in nam
 
 def coloured(white: Floats, rate: int, rng: Generator) -> Floats:
     """With a random spectrum, anywhere from white to brown, with bumps."""
-    samples = white.shape[-1]
-    size = scipy.fft.next_fast_len(samples, real=True)
-    octaves = np.log2(scipy.fft.rfftfreq(size, 1 / rate).clip(rng.uniform(40, 200)) / 40)
+    octaves = np.log2(_bins_hz(white, rate).clip(rng.uniform(40, 200)) / 40)
     bumps_db = np.interp(octaves, np.linspace(0, 9, 14), rng.normal(0, rng.uniform(0, 5), 14))
-    gains = 10 ** ((bumps_db - rng.uniform(0, 6) * octaves) / 20)
-    spectrum = scipy.fft.rfft(white, size) * gains.astype(np.float32)
-    return np.asarray(scipy.fft.irfft(spectrum, size)[..., :samples])
+    return _filtered(white, 10 ** ((bumps_db - rng.uniform(0, 6) * octaves) / 20))
+
+
+def pink(white: Floats, rate: int) -> Floats:
+    """With the same power in each octave, like the noise that `--snr` adds."""
+    hz = _bins_hz(white, rate)
+    return _filtered(white, (hz >= LOWEST_HZ) / np.sqrt(hz.clip(LOWEST_HZ)))
+
+
+def _fft_size(sound: Floats) -> int:
+    return int(scipy.fft.next_fast_len(sound.shape[-1], real=True))
+
+
+def _bins_hz(sound: Floats, rate: int) -> Doubles:
+    return np.asarray(scipy.fft.rfftfreq(_fft_size(sound), 1 / rate))
+
+
+def _filtered(sound: Floats, gains: Doubles) -> Floats:
+    spectrum = scipy.fft.rfft(sound, _fft_size(sound)) * gains.astype(np.float32)
+    return np.asarray(scipy.fft.irfft(spectrum, _fft_size(sound))[..., : sound.shape[-1]])
 
 
 def gusts(samples: int, rate: int, rng: Generator) -> Floats:
