@@ -25,7 +25,7 @@ def predict_tests(
     if not tests:
         raise AsdlError(f"{store.root} has no labelled test recordings. Add some to the manifest.")
     if run:
-        run.check_untrained_on(store, tests)
+        run.check_tests(store, tests)
     clips = outputs.clips_for(checkpoint, store, tests, [snr])
     return outputs.predict_labelled(checkpoint.network(device), checkpoint, store, clips)
 

@@ -142,7 +142,7 @@ class Run:
             )
         return found
 
-    def check_untrained_on(self, store: Store, tests: Sequence[str]) -> None:
+    def check_tests(self, store: Store, tests: Sequence[str]) -> None:
         """Refuse tests whose audio it has learnt, or whose overlap it cannot have learnt."""
         if not find_model(self.spec.model).takes_overlap:
             refuse_overlap(store, tests, f"the model {self.spec.model}")

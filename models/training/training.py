@@ -183,7 +183,7 @@ def train_run(
     run = Run(
         folder, spec, store.root, sorted(final.learnt.union(start.learnt_from if start else ()))
     )
-    run.check_untrained_on(store, store.labelled("test"))
+    run.check_tests(store, store.labelled("test"))
     run = run.claim(overwrite=overwrite)
     if spec.epochs:
         clips = counted(len(final.training), "clip")

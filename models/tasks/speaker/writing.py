@@ -115,13 +115,17 @@ def found_lines(
         return
     is_rttm = path.suffix.lower() == RTTM
     spoken = turns(pieces, fps) if is_rttm else turns(pieces, fps, _LABEL_WIDEST_DEG)
+    last = None
     for turn in spoken if live else sorted(spoken, key=lambda turn: (turn.start_s, turn.talker)):
+        last = turn
         if is_rttm:
             span = f"{turn.start_s:.3f} {turn.end_s - turn.start_s:.3f}"
             yield f"SPEAKER {_rttm_name(name)} 1 {span} <NA> <NA> talker{turn.talker} <NA> <NA>\n"
         else:
             text = f"talker {turn.talker} at {turn.azimuth_deg:.1f}°"
             yield f"{turn.start_s:.6f}\t{turn.end_s:.6f}\t{text}\n"
+    if last is None and not is_rttm:  # an empty track would not say that no one speaks
+        yield f"0.000000\t{1 / fps:.6f}\tsilence\n"
 
 
 def in_views(azimuth_deg: Doubles, confidence: Doubles, labelling: Labelling) -> Floats:
