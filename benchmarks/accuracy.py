@@ -11,18 +11,20 @@ from pathlib import Path
 
 import numpy as np
 import peers
+import psutil
 import torch
 from harness import best_seconds, note, target
 
 from asdl.features.arrays import Doubles
 from asdl.features.geometry import wrapped_deg
 from asdl.models import Locator, score
+from asdl.models.tasks.speaker.tracks import joined
 from asdl.pipeline.corpus.coordinates import circle, line
 from asdl.pipeline.corpus.corpus import open_corpus
 from asdl.pipeline.corpus.labels import talker
 from asdl.pipeline.tasks import labels_of
 
-OURS, THEIRS = ("steered", "srp"), ("SRP", "NormMUSIC")
+OURS, THEIRS = ("steered", "stream", "srp"), ("SRP", "NormMUSIC")
 _TOLERANCE_DEG = 10
 
 
@@ -37,7 +39,11 @@ def _frames(manifest: Path, method: str) -> Doubles:
             continue
         with corpus.audio[recording.id].open() as read:
             audio = read(0, corpus.audio[recording.id].samples)
-        if method in OURS:
+        if method == "stream":
+            stream = Locator(mics, rate, fps=fps).stream()
+            found = joined([stream.push(audio), stream.close()])
+            azimuth, confidence = found.azimuth, found.confidence
+        elif method in OURS:
             found = Locator(mics, rate, model=method, fps=fps)(audio)
             azimuth, confidence = found.azimuth, found.confidence
         else:
@@ -71,16 +77,17 @@ def run(_: Path) -> None:
         found = measure(manifest, OURS + THEIRS)
         by_noise[manifest.parent.name.rpartition("-")[2]].append(list(found.values()))
     means = {noise: np.mean(some, axis=0) for noise, some in by_noise.items()}
-    (error_deg, f1), *others = np.mean(list(means.values()), axis=0)
+    (error_deg, f1), (_, live_f1), *others = np.mean(list(means.values()), axis=0)
     target("mean error, °", error_deg, most=3)
     target(f"mean F1 at {_TOLERANCE_DEG}°", f1, least=0.92)
     target("best other method's error / ours", min(e for e, _ in others) / error_deg, least=2)
+    target("F1 that a stream loses", max(f1 - live_f1, 0), most=0.03)
     if "sounds" in means:
         target("mean error beside real sounds, °", means["sounds"][0, 0], most=6)
     if "quiet" in means:
         target(
             "error in quiet / (srp's + 0.3°)",
-            means["quiet"][0, 0] / (means["quiet"][1, 0] + 0.3),
+            means["quiet"][0, 0] / (means["quiet"][2, 0] + 0.3),
             most=1,
         )
 
@@ -112,6 +119,36 @@ def speed(_: Path) -> None:
         locator = Locator(circle(f"{count}:20cm", 0), 16000)
         costs += best_seconds(lambda locator=locator, audio=audio: locator(audio), rounds=3)
     target("time for 64 microphones / time for 16", costs[1] / costs[0], most=4.4)
+
+
+def streaming(_: Path) -> None:
+    """8 microphones at 16 kHz, in blocks of 20 ms."""
+    torch.set_num_threads(1)
+    audio = np.random.default_rng(0).standard_normal((8, 20 * 16000), np.float32)
+    stream = Locator(circle("8:10cm", 0), 16000, talkers=2).stream()
+    blocks = [np.ascontiguousarray(block) for block in np.split(audio, 1000, axis=1)]
+    [seconds] = best_seconds(lambda: [stream.push(block) for block in blocks])
+    target("share of a core", seconds / 20, most=0.05)
+
+
+def long_stream(_: Path) -> None:
+    """ASDL_HOURS of audio, by default 8, from a pair of microphones at 44.1 kHz."""
+    torch.set_num_threads(1)
+    minutes, rate = round(60 * float(os.environ.get("ASDL_HOURS", 8))), 44100
+    audio = np.random.default_rng(0).standard_normal((2, 5 * rate), np.float32)
+    stream, frames, held = Locator(line("2:5cm"), rate, fps=30000 / 1001).stream(), 0, []
+    for _minute in range(minutes):
+        frames += sum(len(stream.push(audio)) for _ in range(12))
+        held.append(psutil.Process().memory_info().rss)
+    rest = stream.close()
+    exact = -(-minutes * 60 * 30000 // 1001)
+    target("memory at the end / after five minutes", held[-1] / held[4], most=1.02)
+    target("frames given / frames due", (frames + len(rest)) / exact, least=1, most=1)
+    target(
+        "the last frame's error in time, s",
+        abs(rest.time[-1] - (exact - 1) * 1.001 / 30),
+        most=1e-9,
+    )
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ import extracting
 import harness
 import learning
 import limits
+import meetings
 import predicting
 
 SECTIONS = {
@@ -30,7 +31,10 @@ SECTIONS = {
     "training": learning.training,
     "predicting": predicting.run,
     "locating": accuracy.speed,
+    "streaming": accuracy.streaming,
+    "long-stream": accuracy.long_stream,
     "accuracy": accuracy.run,
+    "meetings": meetings.run,
 }
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from asdl.models.tasks.speaker.tracks import Found
 
-_LONGEST_PAUSE_S, _SHORTEST_TURN_S = 0.6, 0.2
+_LONGEST_PAUSE_S, _SHORTEST_TURN_S = 0.4, 0.2
 
 
 @dataclass
