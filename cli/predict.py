@@ -18,6 +18,8 @@ from asdl.cli.common import (
     variant_option,
 )
 
+_NOT_LIVE = ("manifest", "store", "split", "snr", "beams", "device")
+
 
 @click.command(cls=Command)
 @click.argument("audio", type=PATH, nargs=-1)
@@ -77,8 +79,10 @@ def predict(audio: tuple[Path, ...], **options: Any) -> None:
         from asdl import models
 
         models.predict(*audio, **options)
-    elif len(audio) > 1 or any(options[name] for name in ("manifest", "store", "split", "beams")):
-        raise click.UsageError("Give - alone, with no other audio, manifest, store or --beams.")
+    elif len(audio) > 1:
+        raise click.UsageError("Give - alone, with no other audio.")
+    elif given := [name for name in _NOT_LIVE if options[name] not in (None, "clean")]:
+        raise click.UsageError(f"--{given[0]} does not apply to live audio. Leave it out.")
     else:
         _predict_live(raw, options)
 

@@ -50,7 +50,8 @@ class Grid:
         if axis_deg is None:
             azimuths_deg = np.arange(-half, half) * 180 / half
         else:  # the side that x points to; or the left, if the line lies along x
-            azimuths_deg = np.linspace(-180, 0, half + 1) + (axis_deg or 180)
+            last_deg = axis_deg if axis_deg > 1 else axis_deg + 180
+            azimuths_deg = np.linspace(last_deg - 180, last_deg, half + 1)
         paths_m = _shells(_from_centre(positions, aperture_m), azimuths_deg)
         pairs = _pairs(positions)
         spacings_s = geometry.distances_m(positions)[*pairs.T] / speed_of_sound

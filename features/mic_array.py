@@ -56,7 +56,7 @@ class MicArray:
         if not self.is_placed:
             raise AsdlError(
                 f"{purpose} needs the microphones' coordinates, and the manifest has none. Give "
-                "them as array: mics, or leave that out."
+                "them as `mics`, under `array`."
             )
 
     @property

@@ -10,7 +10,9 @@ from asdl.features.errors import AsdlError
 class Samples:
     """Checks the array's form at once, and its values as they are read."""
 
-    def __init__(self, audio: ArrayLike, channels: int) -> None:
+    def __init__(self, audio: ArrayLike, channels: int, earlier: int = 0) -> None:
+        """`earlier` counts the samples of a stream that came before these."""
+        self._earlier = earlier
         self._samples = np.atleast_2d(audio)
         self.count = self._samples.shape[-1]
         if self._samples.shape != (channels, self.count) or not self.count:
@@ -27,5 +29,6 @@ class Samples:
     def read(self, start: int, stop: int) -> Floats:
         piece = np.ascontiguousarray(self._samples[:, start:stop], np.float32)
         if not np.isfinite(piece).all():
-            raise AsdlError(f"audio has NaN or infinity in samples {start} to {stop}. Remove it.")
+            first = self._earlier + start + np.isfinite(piece).all(axis=0).argmin()
+            raise AsdlError(f"audio has NaN or infinity at sample {first}. Remove it.")
         return piece

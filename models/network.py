@@ -99,6 +99,8 @@ class Model:
     task : {"speaker", "seld"}
     any_array : bool
         Whether it is told the geometry, so that one run suits every array with coordinates.
+    finds_several : bool
+        For the task speaker: whether it can find several talkers at once.
     family : str, optional
         Models of one family can use each other's weights.
     weight_decay : float
@@ -123,6 +125,7 @@ class Model:
     augment: bool = False
     task: str = "speaker"
     any_array: bool = False
+    finds_several: bool = False
     family: str | None = None
     weight_decay: float = 0.0
     optimiser: Callable[[Iterable[nn.Parameter], float], Optimizer] = adam

@@ -2,6 +2,7 @@
 
 import csv
 import logging
+import os
 import zipfile
 
 import numpy as np
@@ -15,7 +16,9 @@ from scipy import signal
 from asdl.features import AsdlError
 from asdl.features.geometry import direction, wrapped_deg
 from asdl.features.grid import Grid
-from asdl.models import Locator
+from asdl.features.mic_array import MicArray
+from asdl.models import Locator, predict
+from asdl.models.inference.agreement import Agreement
 from asdl.models.networks.steered.shipped import WEIGHTS
 from asdl.pipeline.corpus.coordinates import circle, line
 
@@ -175,3 +178,43 @@ def test_real_takes_and_a_real_empty_hall(data):
     audio, rate = sf.read(data / "respeaker/no-talker.flac")
     ring = 0.02875 * np.array([[-1, 1, 0], [-1, -1, 0], [1, -1, 0], [1, 1, 0]])
     assert np.mean(Locator(ring, rate)(audio.T).confidence >= 0.5) <= 0.03
+
+
+@pytest.mark.parametrize(
+    ("gains", "cause"),
+    [([1, 0, 0, 1], "mirror image"), ([0, 0, 1, 0], "mirror"), (None, "same signal")],
+)
+def test_channels_that_cannot_give_the_direction_get_no_confident_answer(gains, cause, caplog):
+    audio = scene([(0, 6, 170)], seconds=6)
+    audio = audio * np.float32(gains)[:, None] if gains else audio[[0] * 4]
+    found = Locator(RING, RATE).stream().push(audio)
+    assert cause in caplog.text and found.confidence[found.time > 4].max() < 0.5
+    if gains != [0, 0, 1, 0]:
+        assert Locator(RING, RATE)(audio).confidence.max() < 0.5
+    else:
+        with pytest.raises(AsdlError, match="dead"):
+            Locator(RING, RATE)(audio)
+
+
+def test_a_wrong_geometry_is_found_after_a_long_silence():
+    mics = circle("6:10cm", 0)
+    check = Agreement(MicArray.at(mics[[0, 3, 1, 5, 2, 4]]), tuple(range(6)), RATE)
+    for _ in range(150):
+        check.push(np.zeros((6, RATE), np.float32))
+    check.push(scene([(0, 8, 20)], mics, 8))
+    assert "does not agree" in check.fault
+
+
+def test_options_that_would_be_ignored_or_misread_are_refused(tmp_path):
+    sf.write(take := tmp_path / "a.wav", scene([]).T, RATE)
+    for options in ({"channels": [0, 1, 2, 3]}, {"channels": [1, 1, 2, 3]}, {"units": "mm"}):
+        with pytest.raises(AsdlError):
+            predict(take, circle="4:65mm", out=tmp_path / "p.csv", **options)
+    with pytest.raises(AsdlError, match="whole number"):
+        Locator(RING, RATE, talkers=2.0)
+
+
+def test_a_file_name_that_is_not_utf8_is_read(tmp_path):
+    sf.write(tmp_path / "a.wav", scene([]).T, RATE)
+    take = (tmp_path / "a.wav").rename(tmp_path / os.fsdecode(b"caf\xe9.wav"))
+    assert len(rows(predict(take, circle="4:65mm", out=tmp_path / "p.csv"))) == 100

@@ -146,6 +146,7 @@ def test_any_model_starts_from_an_earlier_run_and_inherits_what_it_learnt_from(t
     before = tree(first.folder)
     assert "new folder" in refused(*words, "--store", store, "--out", first.folder, "--overwrite")
     assert "on bf3" in refused(*words, "--store", store, "--feature", "gcc-ref")
+    assert "held out" in refused(*words, "--store", store, "--folds", 2)
     assert tree(first.folder) == before
     swapped = yaml.safe_load(manifest.read_text())
     swapped["recordings"][0]["split"], swapped["recordings"][3]["split"] = "test", "train"

@@ -88,6 +88,8 @@ class Choice:
         first_deg: float,
     ) -> Geometry | None:
         """The array that the options describe. None stands for the run's own."""
+        if (units and not table) or (first_deg and not circle):
+            raise AsdlError("--units is for --geometry, and --first-azimuth for --circle.")
         if self.trained and not (table or line or circle):
             return None
         return coordinates.described(table, units, line, circle, first_deg, small_is_metres=True)

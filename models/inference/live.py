@@ -29,14 +29,15 @@ def follow(
     out: Path,
     overwrite: bool,
 ) -> None:
-    """Until the pipe ends or is stopped. Steps are too small to gain from threads or a GPU."""
+    """Until the pipe ends or is stopped. Steps are too small to gain from a GPU."""
     writing.check_out(out, [_NAME], overwrite=overwrite)
-    torch.set_num_threads(1)
     mic_array = MicArray.at(array.positions) if array else None
     mics = (mic_array or choice.for_audio(None, None, SOURCE).settings.array).channels
     form = pipe.start(usual_channels=max(channels) if channels else mics)
     checkpoint = choice.for_audio(mic_array, form.sample_rate, SOURCE)
-    SpeakerTask.require(checkpoint.labelling, SOURCE, "Live audio")
+    SpeakerTask.require(
+        checkpoint.labelling, choice.run.folder if choice.run else SOURCE, "Live audio"
+    )
     check_talkers(talkers, checkpoint)
     if writing.holds_turns(out):
         talkers = talkers or 1

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 
 import numpy as np
 
 from asdl.features import geometry
 from asdl.features.arrays import Doubles, Floats
-from asdl.features.errors import AsdlError, check_range
+from asdl.features.errors import AsdlError
 from asdl.features.stft import Read
 from asdl.models.inference import clipwise, stepwise
 from asdl.models.loader import Clips
@@ -28,9 +29,9 @@ class Sound:
     samples: int
 
 
-def beliefs(
+def posteriors(
     network: SteeredNetwork, checkpoint: Checkpoint, source: Stack | Sound
-) -> Iterator[stepwise.Beliefs]:
+) -> Iterator[stepwise.Posteriors]:
     settings, subset = checkpoint.settings, checkpoint.subset
     if isinstance(source, Stack):
         return stepwise.from_stack(network, settings, subset, source)
@@ -52,7 +53,7 @@ def candidates(
 ) -> Iterator[Doubles]:
     """For the speaker task: (frame, candidate, [azimuth, confidence]), the likeliest first."""
     if isinstance(network, SteeredNetwork):
-        yield from (some.candidates(most) for some in beliefs(network, checkpoint, source))
+        yield from (some.candidates(most) for some in posteriors(network, checkpoint, source))
         return
     view_deg, axis_deg = (
         checkpoint.labelling.field_of_view_deg,
@@ -80,8 +81,9 @@ def talkers_found(
 def check_talkers(talkers: int | None, checkpoint: Checkpoint) -> None:
     if talkers is None:
         return
-    check_range("talkers", talkers, 1, MOST_AT_ONCE)
-    if talkers > 1 and not checkpoint.model.sampler:
+    if not isinstance(talkers, Integral) or not 1 <= talkers <= MOST_AT_ONCE:
+        raise AsdlError(f"talkers is {talkers}. Give a whole number from 1 to {MOST_AT_ONCE}.")
+    if talkers > 1 and not checkpoint.model.finds_several:
         raise AsdlError(
             f"talkers is {talkers}, and the model {checkpoint.model_name} finds one at a time. "
             "Give 1, or use the model steered."

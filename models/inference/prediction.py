@@ -93,9 +93,9 @@ def predict(
         raise AsdlError("Give one of: audio files, --manifest and --store.")
     if (snr != CLEAN and not store) or (split and audio):
         raise AsdlError("--snr needs --store, and --split needs --store or --manifest.")
-    if (channels or geometry or line or circle) and not audio:
+    if (channels or geometry or units or line or circle or first_azimuth) and not audio:
         raise AsdlError(
-            "--channels, --geometry, --line and --circle are for audio files. A manifest or store "
+            "--channels and the array's options are for audio files. A manifest or store "
             "has its own array."
         )
     if beams and store:

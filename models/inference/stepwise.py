@@ -4,9 +4,11 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cache
 
 import numpy as np
 import torch
+from threadpoolctl import ThreadpoolController
 
 from asdl.features import geometry
 from asdl.features.arrays import Doubles, Floats
@@ -16,7 +18,7 @@ from asdl.features.planes import Subset
 from asdl.features.settings import Settings
 from asdl.features.stft import Read
 from asdl.models.networks.steered.layers import History
-from asdl.models.networks.steered.network import Heard, SteeredNetwork
+from asdl.models.networks.steered.network import Inputs, SteeredNetwork
 from asdl.models.networks.steered.spectra import AudioSpectra, CachedSpectra
 from asdl.models.networks.steered.steering import Steerer
 from asdl.models.networks.steered.timing import FRAMES_A_STEP, step_rate, under_middles
@@ -24,11 +26,11 @@ from asdl.pipeline.store.reader import Stack
 
 _STEPS_AT_ONCE = 80
 _PEAK_DEG, _MEAN_CELLS = 15, 3  # how far a peak reaches, and the part of it that gives its place
-_FULL_SHARE = 0.2  # of the belief, for a further talker to be as sure as that there is one
+_FULL_SHARE = 0.2  # of the softmax, for a further talker to be as sure as that there is one
 
 
 @dataclass(frozen=True)
-class Beliefs:
+class Posteriors:
     """For some label frames in a row."""
 
     grid: Grid
@@ -60,6 +62,11 @@ class Beliefs:
         return found
 
 
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
 def in_order(array: MicArray, subset: Subset) -> Subset:
     """By position, so that reordering channels does not change even the rounding."""
     array.require_positions("The steered model")
@@ -70,8 +77,8 @@ def steerer_for(array: MicArray, subset: Subset, frequencies_hz: Doubles) -> Ste
     return Steerer(Grid.of(array.positions[list(subset)], array.speed_of_sound), frequencies_hz)
 
 
-class Follower:
-    """Takes one recording's spectra in order, and gives beliefs as label frames are completed."""
+class SpectraRunner:
+    """Takes a recording's spectra in order, and gives posteriors as label frames are completed."""
 
     def __init__(
         self, network: SteeredNetwork, steerer: Steerer, fps: Fraction, *, live: bool
@@ -83,11 +90,12 @@ class Follower:
         self._steps, self._frames = 0, 0  # given out so far
 
     @torch.inference_mode()
-    def __call__(self, spectra: Floats, total_frames: int | None = None) -> Beliefs:
+    def __call__(self, spectra: Floats, total_frames: int | None = None) -> Posteriors:
         """Give the recording's count of label frames with its last spectra."""
         self._history.ends = total_frames is not None
-        heard = Heard.of(self._steerer, [self._observe(spectra)]).to(self._device)
-        logits = self._network(heard, self._history, live=self._live)
+        inputs = Inputs.of(self._steerer, [self._observe(spectra)]).to(self._device)
+        with _thread_pools().limit(limits=1):  # steps this small gain nothing from more, and spin
+            logits = self._network(inputs, self._history, live=self._live)
         azimuth, count = (x[0].softmax(dim=1).cpu().numpy() for x in logits)
         first, self._steps = self._steps, self._steps + len(count)
         rate = step_rate(self._fps)
@@ -96,7 +104,7 @@ class Follower:
             stop = total_frames
         steps = under_middles(self._frames, stop, self._fps, rate).clip(max=self._steps - 1) - first
         self._frames = stop
-        return Beliefs(self._steerer.grid, azimuth[steps], count[steps])
+        return Posteriors(self._steerer.grid, azimuth[steps], count[steps])
 
 
 def steps_of(label_frames: int, fps: Fraction) -> int:
@@ -105,22 +113,22 @@ def steps_of(label_frames: int, fps: Fraction) -> int:
 
 def from_stack(
     network: SteeredNetwork, settings: Settings, subset: Subset, stack: Stack
-) -> Iterator[Beliefs]:
+) -> Iterator[Posteriors]:
     """The stack holds the subset's `magphase` planes."""
     ordered, spectra = in_order(settings.array, subset), CachedSpectra(settings)
     places = [subset.index(mic) for mic in ordered]
     stack = stack.only([*places, *(len(subset) + place for place in places)])
     steerer = steerer_for(settings.array, ordered, spectra.frequencies_hz)
-    follow = Follower(network, steerer, settings.fps, live=False)
+    run = SpectraRunner(network, steerer, settings.fps, live=False)
     frames = stack.frames // settings.frames_per_label
     steps = steps_of(frames, settings.fps)
     for first in range(0, steps, _STEPS_AT_ONCE):
         count = min(_STEPS_AT_ONCE, steps - first)
-        yield follow(spectra.read(stack, first, count), frames if first + count == steps else None)
+        yield run(spectra.read(stack, first, count), frames if first + count == steps else None)
 
 
-class Listener:
-    """A `Follower` of audio, which comes in blocks of any size."""
+class AudioRunner:
+    """A `SpectraRunner` of audio, which comes in blocks of any size."""
 
     def __init__(
         self, network: SteeredNetwork, settings: Settings, subset: Subset, *, live: bool
@@ -129,26 +137,26 @@ class Listener:
         rate = settings.transform.sample_rate
         self._spectra = AudioSpectra(settings.array, ordered, rate, settings.fps)
         steerer = steerer_for(settings.array, ordered, self._spectra.frequencies_hz)
-        self._follow = Follower(network, steerer, settings.fps, live=live)
+        self._run = SpectraRunner(network, steerer, settings.fps, live=live)
         # Stretches have one length whatever the blocks, so the result does not depend on them.
         self._frames_at_once = FRAMES_A_STEP * (2 if live else _STEPS_AT_ONCE)
 
-    def push(self, block: Floats) -> Iterator[Beliefs]:
+    def push(self, block: Floats) -> Iterator[Posteriors]:
         self._spectra.add(block)
         while self._spectra.ready >= self._frames_at_once:
-            yield self._follow(self._spectra.take(self._frames_at_once))
+            yield self._run(self._spectra.take(self._frames_at_once))
 
-    def close(self) -> Beliefs:
+    def close(self) -> Posteriors:
         frames = self._settings.label_frames(self._spectra.samples)
         left = steps_of(frames, self._settings.fps) * FRAMES_A_STEP - self._spectra.frames
-        return self._follow(self._spectra.take(max(left, FRAMES_A_STEP)), frames)
+        return self._run(self._spectra.take(max(left, FRAMES_A_STEP)), frames)
 
 
 def from_audio(
     network: SteeredNetwork, settings: Settings, subset: Subset, read: Read, samples: int
-) -> Iterator[Beliefs]:
-    listener = Listener(network, settings, subset, live=False)
+) -> Iterator[Posteriors]:
+    runner = AudioRunner(network, settings, subset, live=False)
     block = int(_STEPS_AT_ONCE * settings.transform.sample_rate / step_rate(settings.fps))
     for start in range(0, samples, block):
-        yield from listener.push(read(start, min(start + block, samples)))
-    yield listener.close()
+        yield from runner.push(read(start, min(start + block, samples)))
+    yield runner.close()

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from asdl.features.errors import AsdlError
 from asdl.features.samples import Samples
 from asdl.models.inference.agreement import Agreement
-from asdl.models.inference.stepwise import Beliefs, Listener
-from asdl.models.inference.vetting import DOUBTED, warn_of_geometry
+from asdl.models.inference.stepwise import AudioRunner, Posteriors
+from asdl.models.inference.vetting import MISMATCH_CONFIDENCE, warn_of
 from asdl.models.network import Network
 from asdl.models.networks.steered.network import SteeredNetwork
 from asdl.models.runs.checkpoint import Checkpoint
@@ -45,11 +45,11 @@ class Stream:
             )
         settings, subset = checkpoint.settings, checkpoint.subset
         self._channels, self._fps = settings.array.channels, float(settings.fps)
-        self._listener = Listener(network, settings, subset, live=True)
+        self._runner = AudioRunner(network, settings, subset, live=True)
         self._agreement = Agreement(settings.array, subset, settings.transform.sample_rate)
         self._rows, self._talkers = rows_of(self._fps, talkers, live=True), talkers or 1
         self._source, self._doubted_from_s = source, np.inf
-        self._frames, self._is_empty, self._is_closed = 0, True, False
+        self._samples, self._frames, self._is_closed = 0, 0, False
         self._nothing = self._rows.push(np.empty((0, 1, 2)))
 
     @property
@@ -73,26 +73,27 @@ class Stream:
             raise AsdlError("This stream is closed. Start another with Locator.stream().")
         if np.shape(block) == (self._channels, 0):
             return self._nothing
-        samples = Samples(block, self._channels)
-        audio, self._is_empty = samples.read(0, samples.count), False
+        samples = Samples(block, self._channels, self._samples)
+        audio = samples.read(0, samples.count)
+        self._samples += samples.count
         if not self._agreement.is_settled:
             self._agreement.push(audio)
-            if self._agreement.is_settled and self._agreement.disagrees:
+            if self._agreement.is_settled and (fault := self._agreement.fault):
                 self._doubted_from_s = self._agreement.seconds
-                warn_of_geometry(self._source)
-        pieces = [self._found(beliefs) for beliefs in self._listener.push(audio)]
+                warn_of(fault, self._source)
+        pieces = [self._found(posteriors) for posteriors in self._runner.push(audio)]
         return joined(pieces) if pieces else self._nothing
 
     def close(self) -> Found:
         """End the audio, and give the remaining frames."""
-        has_more, self._is_closed = not (self._is_empty or self._is_closed), True
+        has_more, self._is_closed = self._samples and not self._is_closed, True
         if not has_more:
             return self._nothing
-        return joined([self._found(self._listener.close()), self._rows.close()])
+        return joined([self._found(self._runner.close()), self._rows.close()])
 
-    def _found(self, beliefs: Beliefs) -> Found:
-        candidates = beliefs.candidates(self._talkers)
+    def _found(self, posteriors: Posteriors) -> Found:
+        candidates = posteriors.candidates(self._talkers)
         times_s = (self._frames + np.arange(len(candidates))) / self._fps
-        candidates[times_s >= self._doubted_from_s, :, 1] *= DOUBTED
+        candidates[times_s >= self._doubted_from_s, :, 1] *= MISMATCH_CONFIDENCE
         self._frames += len(candidates)
         return self._rows.push(candidates)

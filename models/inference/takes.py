@@ -1,5 +1,6 @@
 """Recordings to predict, from a store, a manifest or bare files, each checked against the model."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from asdl.models.runs.checkpoint import Checkpoint
 from asdl.models.tasks.speaker.tracks import Found
 from asdl.pipeline.corpus.coordinates import Geometry
 from asdl.pipeline.corpus.corpus import Corpus
+from asdl.pipeline.corpus.selection import comma_text, parse_channels
 from asdl.pipeline.io.audio import Audio, inspect_audio
 from asdl.pipeline.messages import counted
 from asdl.pipeline.store.reader import Stack, Store
@@ -72,14 +74,19 @@ def in_files(
 ) -> Iterator[Take]:
     """With no `array`, the files are from the run's own."""
     paths = list(dict.fromkeys(paths))
+    if channels is not None:
+        channels = parse_channels(comma_text(channels))
     mic_array = MicArray.at(array.positions) if array else None
     stems_differ = len({path.stem for path in paths}) == len(paths)
     for path in paths:
+        if not path.is_file():
+            raise AsdlError(f"There is no audio file {path}. Check the path.")
         audio = inspect_audio([path])
         checkpoint = choice.for_audio(mic_array, audio.sample_rate, path)
         picked = picked_channels(checkpoint, array, path, audio.channels, channels)
         audio = audio.for_array(picked, is_ambisonic=checkpoint.settings.array.ambisonic)
-        yield _vetted(path.stem if stems_differ else str(path), audio, checkpoint)
+        name = os.fsencode(path.stem if stems_differ else path).decode(errors="replace")
+        yield _vetted(name, audio, checkpoint)
 
 
 def picked_channels(

@@ -76,5 +76,7 @@ def _write_beams(folder: Path, take: takes.Take, found: Found) -> None:
             write_beam(path, sound.read, sound.samples, settings, subset, found, talker)
             stale.discard(path)
             log.info(f"Wrote {path}")
+    if not len(found):
+        log.info(f"No one speaks in {take.name}, so it has no beams.")
     for path in stale:  # of talkers that an earlier prediction found, and this one does not
         path.unlink()

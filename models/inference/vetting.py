@@ -8,13 +8,13 @@ from asdl.features.band import spectrum_end_hz
 from asdl.features.errors import AsdlError
 from asdl.features.grid import LEAST_APERTURE_M, aperture_from_above_m
 from asdl.features.stft import Read
-from asdl.models.inference.agreement import Agreement
+from asdl.models.inference.agreement import TOO_FEW, Agreement, loses_sides
 from asdl.models.runs.checkpoint import Checkpoint
 from asdl.pipeline.corpus.corpus import check_band
 from asdl.pipeline.corpus.liveness import check_reference, dead_channels, sampled_powers
 from asdl.pipeline.messages import log
 
-DOUBTED = 0.4  # the most confidence that an answer gets if the geometry seems wrong
+MISMATCH_CONFIDENCE = 0.4  # the most confidence that an answer gets if the geometry seems wrong
 
 
 @dataclass(frozen=True)
@@ -47,29 +47,30 @@ def vet(
         return Vetted(checkpoint)
     dead = [checkpoint.subset[n] for n in dead_channels(powers[list(checkpoint.subset)])]
     live = tuple(mic for mic in checkpoint.subset if mic not in dead)
+    if dead and aperture_from_above_m(settings.array.positions[list(live)]) < LEAST_APERTURE_M:
+        raise AsdlError(
+            f"{channel_name(dead[0])} is dead, and the rest give no direction. Check its cable "
+            "and gain."
+        )
+    for mic in dead:
+        log.warning(f"{channel_name(mic)} is dead, so it is left out.")
+    places = [checkpoint.subset.index(mic) for mic in live]
+    if loses_sides(settings.array.positions[list(checkpoint.subset)], places):
+        fault: str | None = TOO_FEW
+    else:
+        agreement = Agreement(settings.array, live, rate)
+        for start in range(0, samples, rate):
+            if agreement.is_settled:
+                break
+            agreement.push(read(start, min(start + rate, samples)))
+        fault = agreement.fault
     if dead:
-        if aperture_from_above_m(settings.array.positions[list(live)]) < LEAST_APERTURE_M:
-            raise AsdlError(
-                f"{channel_name(dead[0])} is dead, and the rest give no direction. Check its "
-                "cable and gain."
-            )
-        for mic in dead:
-            log.warning(f"{channel_name(mic)} is dead, so it is left out.")
         checkpoint = checkpoint.on(settings, checkpoint.labelling, checkpoint.mics, live)
-    agreement = Agreement(settings.array, live, rate)
-    for start in range(0, samples, rate):
-        if agreement.is_settled:
-            break
-        agreement.push(read(start, min(start + rate, samples)))
-    if agreement.disagrees:
-        warn_of_geometry(source)
-        return Vetted(checkpoint, DOUBTED)
+    if fault:
+        warn_of(fault, source)
+        return Vetted(checkpoint, MISMATCH_CONFIDENCE)
     return Vetted(checkpoint)
 
 
-def warn_of_geometry(source: str | Path) -> None:
-    log.warning(
-        f"{source} does not agree with the stated geometry: no direction gives the delays between "
-        f"its channels. So no confidence is above {DOUBTED}. Check the order of the channels, and "
-        "the array's size and unit; `asdl check` names such faults."
-    )
+def warn_of(fault: str, source: str | Path) -> None:
+    log.warning(f"{source} {fault} No confidence will be above {MISMATCH_CONFIDENCE}.")

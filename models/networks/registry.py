@@ -48,7 +48,8 @@ def find_model(name: str) -> Model:
 
 def find_device(name: str | None) -> torch.device:
     """CUDA if there is any, unless told otherwise. Also keeps torch to the allocated cores."""
-    torch.set_num_threads(min(torch.get_num_threads(), allocated_cores()))
+    if torch.get_num_threads() > allocated_cores():
+        torch.set_num_threads(allocated_cores())
     try:
         device = torch.device((name or ("cuda" if torch.cuda.is_available() else "cpu")).lower())
         torch.zeros(1, device=device).cpu()

@@ -109,10 +109,11 @@ class Checkpoint:
         self, task: Task, subsets: Mapping[str, Subset], source: Path, mics: str | None = None
     ) -> Self:
         """For the array, transform and views of a store or manifest, if the model suits them."""
+        self.task.require(task.labelling, source, "This run")
         changes = self._differences(task, subsets, mics or self.mics)
         if not changes:
             return self
-        if not self.model.any_array or task.name != self.model.task:
+        if not self.model.any_array:
             raise AsdlError(
                 f"The run was trained with other settings than {source} has: {changes}. "
                 "Use the same array and settings, or train again."

@@ -79,7 +79,7 @@ class Fit:
             weights=start.weights if start else {},
         )
         self.held_out = outputs.clips_for(self.checkpoint, store, held_out, spec.snrs)
-        self.learnt = {store.audio_digest(name) for name in self.clips.targets}
+        elsewhere = set(start.learnt_from if start else ())
         self.training: Sampler = self.clips
         self._validation: Sampler = self.held_out
         if model.sampler:
@@ -89,7 +89,15 @@ class Fit:
             self.training = model.sampler([self.clips, *more["train"]])
             self._validation = model.sampler([self.held_out, *more["val"]])
             for clips in more["train"]:
-                self.learnt.update(map(clips.store.audio_digest, clips.targets))
+                elsewhere.update(map(clips.store.audio_digest, clips.targets))
+        for name in held_out:
+            if store.audio_digest(name) in elsewhere:
+                raise AsdlError(
+                    f"{name!r} of {store.root} is to be held out, but the run of --from or another "
+                    "--store learns from the same audio. Leave out --folds, or keep each recording "
+                    "in one split."
+                )
+        self.learnt = elsewhere.union(map(store.audio_digest, self.clips.targets))
 
     def restore(self, run: Run, path: Path) -> int:
         """Take up the saved checkpoint, if there is one. Returns the epochs done."""

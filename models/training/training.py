@@ -180,9 +180,7 @@ def train_run(
     outputs.clips_for(final.checkpoint, store, store.labelled("test"), spec.snrs)
     final.checkpoint.network(device)
     final.checkpoint.task.tolerance_deg(tolerance)
-    run = Run(
-        folder, spec, store.root, sorted(final.learnt.union(start.learnt_from if start else ()))
-    )
+    run = Run(folder, spec, store.root, sorted(final.learnt))
     run.check_tests(store, store.labelled("test"))
     run = run.claim(overwrite=overwrite)
     if spec.epochs:

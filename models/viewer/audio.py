@@ -16,11 +16,9 @@ from asdl.models.networks.steered.network import SteeredNetwork
 from asdl.models.tasks.speaker import plots
 from asdl.models.tasks.speaker.task import SpeakerTask
 from asdl.models.tasks.speaker.tracks import joined, rows_of
-from asdl.models.tasks.speaker.turns import turns
+from asdl.models.tasks.speaker.turns import ONE_PLACE_DEG, turns
 from asdl.pipeline.corpus.coordinates import Geometry
 from asdl.pipeline.io.audio import Audio
-
-_WIDEST_DEG = 15  # of a turn that is drawn as one bar
 
 
 def audio_map(
@@ -32,7 +30,7 @@ def audio_map(
     seconds: float,
     talkers: int | None,
 ) -> Figure:
-    """The steered model shows its own beliefs. Any other is drawn over SRP-PHAT's map."""
+    """The steered model shows its own posteriors. Any other is drawn over SRP-PHAT's map."""
     [take] = takes.in_files(choice, [path], array, channels)
     checkpoint, audio = take.checkpoint, take.source
     assert isinstance(audio, Audio)
@@ -51,10 +49,10 @@ def audio_map(
 
         sound, fps = outputs.Sound(read, count), float(settings.fps)
         if isinstance(network, SteeredNetwork):
-            beliefs = list(outputs.beliefs(network, checkpoint, sound))
-            candidates = np.concatenate([some.candidates(talkers or 1) for some in beliefs])
-            power = np.concatenate([some.azimuth for some in beliefs]) * candidates[:, :1, 1]
-            power, places_deg = np.sqrt(power).astype(np.float32), beliefs[0].grid.azimuths_deg
+            posteriors = list(outputs.posteriors(network, checkpoint, sound))
+            candidates = np.concatenate([some.candidates(talkers or 1) for some in posteriors])
+            power = np.concatenate([some.azimuth for some in posteriors]) * candidates[:, :1, 1]
+            power, places_deg = np.sqrt(power).astype(np.float32), posteriors[0].grid.azimuths_deg
             scale = "√ probability of a talker"
         else:
             candidates = np.concatenate(list(outputs.candidates(network, checkpoint, sound, 1)))
@@ -66,5 +64,5 @@ def audio_map(
     found = joined([tracker.push(candidates * [1, take.trust]), tracker.close()])
     span = first / rate, (first + count) / rate
     figure = plots.direction_map(power, places_deg, None, {}, span, path.name, scale)
-    plots.draw_turns(figure, found, list(turns([(found, 0.0)], fps, _WIDEST_DEG)), span[0], fps)
+    plots.draw_turns(figure, found, list(turns([(found, 0.0)], fps, ONE_PLACE_DEG)), span[0], fps)
     return figure

@@ -218,7 +218,9 @@ def _may_be_no_position(column: Doubles) -> bool:
 def _count_and_size(text: str, option: str) -> tuple[int, float]:
     match = re.fullmatch(r"(\d{1,3})\s*[:,x]\s*(\d*[.,]?\d+)\s*(m|cm|mm)", text.strip().lower())
     if not match or int(match[1]) < 2:
-        raise AsdlError(f"{option} is {text!r}. Give a count and a size with its unit: 4:65mm.")
+        raise AsdlError(
+            f"{option} is {text!r}. Give a count from 2, and a size with its unit: 4:65mm."
+        )
     return int(match[1]), float(plain_number(match[2])) * UNITS[match[3]]
 
 

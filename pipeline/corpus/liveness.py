@@ -30,10 +30,8 @@ def check_reference(channel_name: str, reference: int, powers: Doubles) -> None:
 
 
 def dead_channels(powers: Doubles) -> list[int]:
-    """From 0. In a recording that is silent on every channel, none is dead."""
-    return np.flatnonzero(
-        powers < np.sort(powers)[len(powers) // 2] * 10 ** (-DEAD_DB / 10)
-    ).tolist()
+    """From 0. The mean, unlike the median, serves when most of them are dead."""
+    return np.flatnonzero(powers < powers.mean() * 10 ** (-DEAD_DB / 10)).tolist()
 
 
 def sampled_powers(read: Read, samples: int) -> Doubles:

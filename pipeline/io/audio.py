@@ -1,5 +1,6 @@
 """A recording's audio: one multichannel file, or one mono file a microphone."""
 
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -187,7 +188,8 @@ def _opened(path: Path) -> soundfile.SoundFile:
     if not path.is_file():
         raise AsdlError(f"{path} does not exist. Paths in a manifest are relative to the manifest.")
     try:
-        return soundfile.SoundFile(path)
+        # soundfile cannot itself encode a name that is not UTF-8. Windows has none such.
+        return soundfile.SoundFile(path if os.name == "nt" else os.fsencode(path))
     except (soundfile.LibsndfileError, TypeError) as error:
         reason = getattr(error, "error_string", "It has no header.")
         raise AsdlError(

@@ -11,7 +11,7 @@ from typing import BinaryIO
 from asdl.features.arrays import Floats
 from asdl.features.errors import AsdlError, check_range
 from asdl.pipeline.io import wav
-from asdl.pipeline.messages import counted
+from asdl.pipeline.messages import counted, log
 
 SOURCE = Path("Standard input")  # in messages
 PCM = {"s16le": (2, False), "s24le": (3, False), "s32le": (4, False), "f32le": (4, True)}
@@ -82,13 +82,11 @@ class Pipe:
             raise AsdlError(f"{SOURCE} is empty. Pipe audio into it, as from arecord or ffmpeg.")
         if mark in (b"RIFF", b"RF64"):
             found = self._read_header()
-            if sample_rate not in (None, found.sample_rate) or channels not in (
-                None,
-                found.channels,
-            ):
+            stated = sample_rate or found.sample_rate, channels or found.channels
+            if pcm or Form(*stated) != found:
                 raise AsdlError(
                     f"{SOURCE} is a WAV of {counted(found.channels, 'channel')} at "
-                    f"{found.sample_rate} Hz. Leave out --sample-rate and --input-channels."
+                    f"{found.sample_rate} Hz. Leave out the options for raw PCM."
                 )
             return found
         if mark in _COMPRESSED or not sample_rate:
@@ -139,3 +137,8 @@ class Pipe:
             content, self._held = self._held[:whole], self._held[whole:]
             self._bytes_left -= whole
             yield self._data.decoded(content).T
+        rest = self._peek(frame_bytes + 8)
+        if len(rest) == frame_bytes + 8 and not wav.begins_metadata(rest):
+            log.warning(
+                f"{SOURCE} goes on after the length that its header states. The rest is not read."
+            )

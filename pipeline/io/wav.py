@@ -31,6 +31,10 @@ def is_placeholder(size: int) -> bool:
     return any(size in sizes for sizes in _PLACEHOLDERS)
 
 
+def begins_metadata(content: bytes) -> bool:
+    return bool(_METADATA.match(content.removeprefix(b"\0")))
+
+
 @dataclass(frozen=True)
 class Data:
     """A file's interleaved samples."""

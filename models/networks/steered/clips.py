@@ -16,7 +16,7 @@ from asdl.features.cues import BINS
 from asdl.features.grid import LEAST_APERTURE_M, Grid, aperture_from_above_m
 from asdl.features.planes import Subset
 from asdl.models.loader import Batch, Clips
-from asdl.models.networks.steered.network import Heard
+from asdl.models.networks.steered.network import Inputs
 from asdl.models.networks.steered.spectra import CachedSpectra
 from asdl.models.networks.steered.steering import Steerer
 from asdl.models.networks.steered.timing import FRAMES_A_STEP, step_rate, under_middles
@@ -165,4 +165,4 @@ class SubsetClips:
         for row, some in zip(wanted, targets, strict=True):
             row[:, 0], row[:, 1 : some.shape[1]] = some[:, 0], steerer.grid.folded_deg(some[:, 1:])
         observed = [steerer.observer()(some) for some in spectra]
-        return Heard.of(steerer, observed), torch.from_numpy(wanted)
+        return Inputs.of(steerer, observed), torch.from_numpy(wanted)

@@ -13,6 +13,7 @@ STEERED = Model(
     features=("magphase",),
     augment=True,
     any_array=True,
+    finds_several=True,
     weight_decay=0.02,
     optimiser=Muon,
     sampler=SubsetClips,

@@ -17,14 +17,14 @@ from asdl.models.networks.steered.timing import FRAMES_A_STEP
 
 MOST_COUNTED = 2  # talkers at once; the count 2 stands for more as well
 _FINE, _COARSE, _HEAD = 16, 32, 16  # channels
-_MAPS, _BALLOTS = 3, 4  # masks that are steered, and masks that weigh the bins' votes
+_MAPS, _VOTES = 3, 4  # masks that are steered, and masks that weigh the bins' votes
 _BINS_A_BAND = 4
 _LEAST_TARGET_DEG, _TARGET_STEPS = 1.0, 0.55  # the target's deviation
 _LOGIT_GAIN = 4.0
 
 
 @dataclass(frozen=True)
-class Heard:
+class Inputs:
     """Clips from one array: `Observed` with a first axis of clips, in whole steps."""
 
     steerer: Steerer
@@ -68,18 +68,18 @@ class _Masker(nn.Module):
         )
         self.up = nn.Linear(_COARSE, _BINS_A_BAND * _FINE)
         self.mix = nn.Linear(_FINE, _FINE, bias=False)
-        self.last = nn.Linear(_FINE, _MAPS + _BALLOTS + 1)
+        self.last = nn.Linear(_FINE, _MAPS + _VOTES + 1)
 
-    def forward(self, heard: Heard, history: History) -> tuple[Tensor, Tensor]:
+    def forward(self, inputs: Inputs, history: History) -> tuple[Tensor, Tensor]:
         """Masks (clip, frame, mask, bin), and a summary (clip, step, 1, channel)."""
-        cues = history.extended(self, heard.cues, 1, 0)
-        fine = (self.first(cues) + self.layout(heard.steerer.layout)).relu_()
+        cues = history.extended(self, inputs.cues, 1, 0)
+        fine = (self.first(cues) + self.layout(inputs.steerer.layout)).relu_()
         coarse = self.down(fine)
         for block in self.blocks:
             coarse = block(coarse, history, "zeros")
         clips, steps, _, _ = coarse.shape
-        advice = self.up(coarse).view(clips, steps, 1, -1, _FINE)
-        mixed = (self.mix(fine).unflatten(1, (steps, FRAMES_A_STEP)) + advice).relu_()
+        context = self.up(coarse).view(clips, steps, 1, -1, _FINE)
+        mixed = (self.mix(fine).unflatten(1, (steps, FRAMES_A_STEP)) + context).relu_()
         masks = self.last(mixed.flatten(1, 2)).mT.contiguous().sigmoid()
         return masks, torch.cat([highest(coarse), coarse.mean(dim=2, keepdim=True)], dim=3)
 
@@ -110,50 +110,50 @@ class _Head(nn.Module):
 
 
 class SteeredNetwork(Network):
-    """The live head looks 0.12 s ahead. The patient head refines its work, and looks 1 s ahead."""
+    """The live head looks 0.12 s ahead. The offline head refines its work, and looks 1 s ahead."""
 
     def __init__(self) -> None:
         super().__init__()
         self.masker = _Masker()
         self.sharpness = nn.Parameter(torch.linspace(1.5, 3, _MAPS)[:, None])
-        self.embed = Conv(3 * _MAPS + _BALLOTS, _HEAD, (1, 3), bias=False)
+        self.embed = Conv(3 * _MAPS + _VOTES, _HEAD, (1, 3), bias=False)
         self.summarise = nn.Sequential(nn.Linear(2 * _COARSE, 48), nn.ReLU(), nn.Linear(48, _HEAD))
         self.live = _Head((1, True, 1), (2, True, 1), (4, False, 0), (12, False, 0))
-        self.patient = _Head((6, True, 0), (14, True, 0), (2, True, 1))
+        self.offline = _Head((6, True, 0), (14, True, 0), (2, True, 1))
 
-    def _evidence(self, heard: Heard, history: History) -> Tensor:
+    def _evidence(self, inputs: Inputs, history: History) -> Tensor:
         """(clip, step, azimuth, channel)"""
-        masks, summary = self.masker(heard, history)
-        steered, ballots, echoes = masks.split([_MAPS, _BALLOTS, 1], dim=2)
-        power = heard.steerer.maps(heard.cross, steered, echoes)
+        masks, summary = self.masker(inputs, history)
+        steered, vote_weights, echoes = masks.split([_MAPS, _VOTES, 1], dim=2)
+        power = inputs.steerer.maps(inputs.cross, steered, echoes)
         level, best = power[:, :, :, 0], power.max(dim=3).values
         mean = level.mean(dim=3, keepdim=True)
         top = best.max(dim=3, keepdim=True).values
         peaks = ((best - top) * self.sharpness.exp()).exp() * (top - mean)
-        votes = heard.votes.long().view(len(heard), -1, 1, FRAMES_A_STEP * masks.shape[3])
-        ballots = ballots.unflatten(1, (-1, FRAMES_A_STEP)).transpose(2, 3).flatten(3)
-        tally = ballots.new_zeros(*ballots.shape[:3], level.shape[3])
-        tally = tally.scatter_add(3, votes.expand_as(ballots), ballots)
+        votes = inputs.votes.long().view(len(inputs), -1, 1, FRAMES_A_STEP * masks.shape[3])
+        vote_weights = vote_weights.unflatten(1, (-1, FRAMES_A_STEP)).transpose(2, 3).flatten(3)
+        tally = vote_weights.new_zeros(*vote_weights.shape[:3], level.shape[3])
+        tally = tally.scatter_add(3, votes.expand_as(vote_weights), vote_weights)
         maps = torch.cat(
             [2 * (level - mean), 2 * (best - mean), 2 * peaks, (tally / 2).log1p()], dim=2
         )
-        maps = padded(maps.mT.contiguous(), 1, heard.steerer.edge)
+        maps = padded(maps.mT.contiguous(), 1, inputs.steerer.edge)
         return torch.add(self.embed(maps), self.summarise(summary))
 
-    def forward(self, heard: Heard, history: History, *, live: bool) -> Logits:
+    def forward(self, inputs: Inputs, history: History, *, live: bool) -> Logits:
         """For the steps that this input completes."""
-        x = self.live(self._evidence(heard, history), history, heard.steerer.edge)
+        x = self.live(self._evidence(inputs, history), history, inputs.steerer.edge)
         if live:
             return self.live.logits(x)
-        return self.patient.logits(self.patient(x, history, heard.steerer.edge))
+        return self.offline.logits(self.offline(x, history, inputs.steerer.edge))
 
-    def loss(self, heard: Heard, targets: Tensor) -> Tensor:
+    def loss(self, inputs: Inputs, targets: Tensor) -> Tensor:
         """Targets are (clip, step, [count, each talker's azimuth]), and NaN where not known."""
-        history, grid = History(), heard.steerer.grid
-        early = self.live(self._evidence(heard, history), history, heard.steerer.edge)
-        late = self.patient(early, history, heard.steerer.edge)
+        history, grid = History(), inputs.steerer.grid
+        early = self.live(self._evidence(inputs, history), history, inputs.steerer.edge)
+        late = self.offline(early, history, inputs.steerer.edge)
         count, azimuths_deg = targets[..., 0], targets[..., 1:]
-        apart_deg = (azimuths_deg[..., None] - heard.steerer.azimuths_deg + 180) % 360 - 180
+        apart_deg = (azimuths_deg[..., None] - inputs.steerer.azimuths_deg + 180) % 360 - 180
         width_deg = max(_LEAST_TARGET_DEG, _TARGET_STEPS * grid.step_deg)
         wanted = (
             (-0.5 * (apart_deg / width_deg).square()).softmax(dim=3).nanmean(dim=2).nan_to_num()
@@ -162,7 +162,7 @@ class SteeredNetwork(Network):
         total: Tensor = (
             -2 * torch.special.entr(wanted).sum()
         )  # so that a perfect answer costs nothing
-        for azimuth, counts in (self.live.logits(early), self.patient.logits(late)):
+        for azimuth, counts in (self.live.logits(early), self.offline.logits(late)):
             total = total - (wanted * azimuth.log_softmax(dim=2)).sum()
             total = total + functional.cross_entropy(
                 counts.flatten(0, 1), classes, ignore_index=-1, reduction="sum"

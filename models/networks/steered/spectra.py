@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from asdl.features.arrays import Floats
+from asdl.features.arrays import Floats, Ints
 from asdl.features.cues import BINS, nearest_bins
 from asdl.features.engine import whole_tiles
 from asdl.features.kernels.simd import LANES
@@ -77,11 +77,18 @@ class AudioSpectra:
         whole = int(heard_s * self._rates[0] + Fraction(1, 2))
         return max(whole - self.frames, 0) // LANES * LANES
 
+    def _starts(self, count: int) -> Ints:
+        """Of the next frames, in the audio that is held."""
+        centres = under_middles(self.frames, self.frames + count, *self._rates)
+        return centres - self._n_fft // 2 - (self.samples - self._held.shape[1])
+
+    def skip(self, count: int) -> None:
+        self._used, self.frames = int(self._starts(count + 1)[count]), self.frames + count
+
     def take(self, count: int) -> Floats:
         """The next frames. Beyond the audio so far they hear zeros."""
         padded = whole_tiles(count)
-        centres = under_middles(self.frames, self.frames + padded + 1, *self._rates)
-        starts = centres - self._n_fft // 2 - (self.samples - self._held.shape[1])
+        starts = self._starts(padded + 1)
         audio = self._held
         if (short := starts[padded - 1] + self._n_fft - audio.shape[1]) > 0:
             audio = np.pad(audio, ((0, 0), (0, short)))

@@ -55,7 +55,8 @@ def joined(pieces: list[Found]) -> Found:
     return Found(*(None if some[0] is None else np.concatenate(some) for some in columns))  # type: ignore[arg-type]
 
 
-def _turn_deg(start_deg: float, end_deg: float) -> float:
+def angle_between_deg(start_deg: float, end_deg: float) -> float:
+    """Signed. For one value, this is far quicker than `geometry.wrapped_deg`."""
     return (end_deg - start_deg + 180) % 360 - 180
 
 
@@ -69,13 +70,13 @@ class _Track:
 
     def apart_deg(self, azimuth_deg: float, now_s: float) -> float:
         """From where it was last heard, or from anywhere that it has since walked through."""
-        turn_deg, walked_deg = _turn_deg(self.azimuth_deg, azimuth_deg), 0.0
+        turn_deg, walked_deg = angle_between_deg(self.azimuth_deg, azimuth_deg), 0.0
         if abs(self.deg_per_s) > _WALKING_DEG_PER_S:
             walked_deg = self.deg_per_s * min(now_s - self.last_s, _COASTING_S)
         return abs(turn_deg - min(max(turn_deg, min(walked_deg, 0)), max(walked_deg, 0)))
 
     def follow(self, azimuth_deg: float, now_s: float, frame_s: float) -> None:
-        turn_deg = _turn_deg(self.azimuth_deg, azimuth_deg)
+        turn_deg = angle_between_deg(self.azimuth_deg, azimuth_deg)
         self.heard_s += frame_s
         share = min(1, frame_s / min(_FOLLOWING_S, self.heard_s))
         if abs(turn_deg) > _GATE_DEG:  # it walked here in a pause

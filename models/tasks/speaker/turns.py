@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from asdl.models.tasks.speaker.tracks import Found
+from asdl.models.tasks.speaker.tracks import Found, angle_between_deg
 
+ONE_PLACE_DEG = 15  # a label or a bar has one azimuth, so a walker gets several
 _LONGEST_PAUSE_S, _SHORTEST_TURN_S = 0.4, 0.2
 
 
@@ -17,12 +18,12 @@ class Turn:
     frames: int = 1
 
     def turn_deg(self, azimuth_deg: float) -> float:
-        return (azimuth_deg - self.azimuth_deg + 180) % 360 - 180
+        return angle_between_deg(self.azimuth_deg, azimuth_deg)
 
     def add(self, end_s: float, azimuth_deg: float) -> None:
         self.end_s, self.frames = end_s, self.frames + 1
         moved_deg = self.azimuth_deg + self.turn_deg(azimuth_deg) / self.frames
-        self.azimuth_deg = (moved_deg + 180) % 360 - 180
+        self.azimuth_deg = angle_between_deg(0, moved_deg)
 
 
 def turns(

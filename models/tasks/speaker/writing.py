@@ -13,7 +13,7 @@ from asdl.features import geometry
 from asdl.features.arrays import Doubles, Floats
 from asdl.features.errors import AsdlError
 from asdl.models.tasks.speaker.tracks import Found
-from asdl.models.tasks.speaker.turns import turns
+from asdl.models.tasks.speaker.turns import ONE_PLACE_DEG, turns
 from asdl.pipeline.corpus.labelling import Labelling
 from asdl.pipeline.io import files
 from asdl.pipeline.io.tables import csv_text
@@ -21,7 +21,6 @@ from asdl.pipeline.io.tables import csv_text
 COLUMNS = ("recording", "view", "frame", "time", "confidence", "azimuth", "x")
 STANDARD_OUTPUT = Path("-")
 RTTM, AUDACITY = ".rttm", ".txt"
-_LABEL_WIDEST_DEG = 15  # a label has one azimuth, so a walker gets several
 Pieces = Iterable[tuple[Found, float]]  # rows, and the time up to which they are complete
 
 
@@ -114,7 +113,7 @@ def found_lines(
             yield _frame_rows(name, found.frame.tolist(), outputs, talkers, fps, labelling)
         return
     is_rttm = path.suffix.lower() == RTTM
-    spoken = turns(pieces, fps) if is_rttm else turns(pieces, fps, _LABEL_WIDEST_DEG)
+    spoken = turns(pieces, fps) if is_rttm else turns(pieces, fps, ONE_PLACE_DEG)
     last = None
     for turn in spoken if live else sorted(spoken, key=lambda turn: (turn.start_s, turn.talker)):
         last = turn
