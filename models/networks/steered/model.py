@@ -8,8 +8,8 @@ from asdl.models.networks.steered.shipped import load_weights
 
 STEERED = Model(
     build=lambda shape: SteeredNetwork(),
-    epochs=10,
-    rate=1e-3,
+    epochs=15,
+    rate=3e-3,
     features=("magphase",),
     augment=True,
     any_array=True,

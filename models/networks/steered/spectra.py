@@ -56,6 +56,7 @@ class AudioSpectra:
         window = 2 * round(sample_rate * _WINDOW_S / 2)
         self._n_fft = 1 << (window - 1).bit_length()
         self._rates = FRAMES_A_STEP * step_rate(fps), sample_rate
+        self._frames_to_samples = (self._rates[0] / sample_rate).as_integer_ratio()
         band_hz = 0.0, sample_rate / 2
         transform = Transform(sample_rate, self._rates[0], window, self._n_fft, BINS, band_hz)
         self._bins, self._usable = nearest_bins(transform.frequencies_hz)
@@ -73,8 +74,8 @@ class AudioSpectra:
     @property
     def ready(self) -> int:
         """How many more frames the audio so far covers."""
-        heard_s = Fraction(self.samples - self._n_fft // 2, self._rates[1])
-        whole = int(heard_s * self._rates[0] + Fraction(1, 2))
+        frames, samples = self._frames_to_samples
+        whole = (2 * (self.samples - self._n_fft // 2) * frames + samples) // (2 * samples)
         return max(whole - self.frames, 0) // LANES * LANES
 
     def _starts(self, count: int) -> Ints:
