@@ -27,7 +27,7 @@ class Samples:
             )
 
     def read(self, start: int, stop: int) -> Floats:
-        piece = np.ascontiguousarray(self._samples[:, start:stop], np.float32)
+        piece = np.asarray(self._samples[:, start:stop], np.float32)
         if not np.isfinite(piece).all():
             first = self._earlier + start + np.isfinite(piece).all(axis=0).argmin()
             raise AsdlError(f"audio has NaN or infinity at sample {first}. Remove it.")

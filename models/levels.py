@@ -16,7 +16,7 @@ from asdl.pipeline.store.scaling import Scaler
 
 _FLOOR_QUANTILE = 0.1
 _USUAL_FLOOR_DB = -12.0  # against the training mean; it keeps the network's input centred
-_DIGITAL_SILENCE_DB = -99.9
+_DIGITAL_SILENCE_DB, _FAINT_DB = -99.9, -85.0
 
 
 def decibel_channels(planes: Sequence[Plane]) -> list[int]:
@@ -35,6 +35,10 @@ def remove_gain(clip: Floats, scaler: Scaler, channels: Sequence[int], add_db: f
     level_db = (clip[channels[0]] / gain).mean(axis=1)
     audible = level_db + mean_db.mean() > _DIGITAL_SILENCE_DB
     floor_db = np.quantile(level_db[audible] if audible.any() else level_db, _FLOOR_QUANTILE)
+    if audible.any() and floor_db + mean_db.mean() < _FAINT_DB:
+        # Sound fades into the planes' lowest value, so those frames are the room, not a gap.
+        audible[:] = True
+        floor_db = np.quantile(level_db, _FLOOR_QUANTILE)
     shift_db = np.float32(_USUAL_FLOOR_DB + add_db - floor_db)
     for channel in channels:
         # Digital silence has no level that a gain would move. It becomes the floor.

@@ -14,6 +14,8 @@ from scipy import signal
 from asdl.features.mic_array import MicArray
 from asdl.features.noise import PinkNoise
 from asdl.features.settings import Settings
+from asdl.models.levels import remove_gain
+from asdl.pipeline.store.scaling import Scaler
 
 RING = (0.02875 * np.array([[-1, 1, 0], [-1, -1, 0], [1, -1, 0], [1, 1, 0]])).tolist()
 
@@ -111,3 +113,10 @@ def test_srp_searches_all_that_the_cameras_see(tmp_path):
     assert np.median(predicted(out, audio, 48000)[1][active]) == pytest.approx(45, abs=0.5)
     run("predict", "--run", out, "--manifest", tmp_path / "m.yaml", "--out", tmp_path / "p.csv")
     assert json.loads((out / "settings.json").read_text())["format"] == 2
+
+
+def test_pauses_that_fall_below_the_planes_lowest_value_are_still_the_floor():
+    level_db = np.maximum(np.r_[np.full(40, -104), np.linspace(-104, -70, 80)], -100)
+    clip = np.tile(level_db[:, None], (1, 1, 64)).astype(np.float32)
+    remove_gain(clip, Scaler.identity(1, 64), [0])
+    assert clip[0, -1, 0] - clip[0, 0, 0] == pytest.approx(30)

@@ -13,6 +13,7 @@ from asdl.models.network import Shape, ViewHead
 from asdl.models.networks.paper import PAPER, PaperCrnn
 from asdl.models.networks.small import SmallCrnn
 from asdl.models.runs.checkpoint import Checkpoint
+from asdl.models.tasks.registry import task_of
 from asdl.models.training import loop, memory
 from asdl.models.training.choices import group_folds, settle
 from asdl.pipeline import open_store
@@ -229,3 +230,14 @@ def test_crops_train_on_short_stretches_and_predict_every_frame(cached, tmp_path
     run("predict", "--run", tmp_path, "--store", cached, "--out", tmp_path / "p.csv")
     assert lengths == {16}  # small takes two steps a label frame
     assert len((tmp_path / "p.csv").read_text().splitlines()) == 1 + 11 * 180
+
+
+@pytest.mark.parametrize("view_deg", [55, 360])
+def test_a_cropped_runs_positions_are_smoothed_by_confidence(view_deg):
+    task = task_of(STUDIO.settings(48000), Labelling("speaker", view_deg))
+    outputs = np.ones((60, 1, 2), np.float32)
+    outputs[::2, 0, 0], outputs[1::2, 0, 0] = 0.02, 0.96
+    outputs[30:32] = 0.3, 0  # silence, which has no say
+    expected = 0.49 if view_deg == 55 else 0.99
+    np.testing.assert_allclose(task.smoothed(outputs)[20:40, 0, 0], expected, atol=0.02)
+    np.testing.assert_array_equal(task.smoothed(outputs)[..., 1], outputs[..., 1])

@@ -19,11 +19,17 @@ Reader = Callable[[int, Floats], None]  # fills a clip's features, given its fir
 
 
 def predict(
-    network: Network, frames: int, shape: Sequence[int], length: int, read: Reader
+    network: Network,
+    frames: int,
+    shape: Sequence[int],
+    length: int,
+    read: Reader,
+    finish: Callable[[Floats], Floats] | None = None,
 ) -> Iterator[Floats]:
     """Outputs for every label frame in turn, each from the clip in which it is most central.
 
-    A clip is `length` label frames long, and its features have this shape.
+    A clip is `length` label frames long, and its features have this shape. `finish` is applied to
+    each clip's outputs.
     """
     network.eval()
     device = next(network.parameters()).device
@@ -36,7 +42,7 @@ def predict(
         with torch.no_grad():
             outputs = network(features.to(device)).cpu().numpy()
         for (_, kept), output in zip(batch, outputs, strict=True):
-            yield output[kept]
+            yield (finish(output) if finish else output)[kept]
 
 
 def _predict(
@@ -50,7 +56,9 @@ def _predict(
         read(first, out)
         remove_gain(out[:, : frames // pool], checkpoint.scaler, checkpoint.decibel_channels)
 
-    return predict(network, frames // settings.frames_per_label, shape, length, read_without_gain)
+    finish = checkpoint.task.smoothed if checkpoint.crop else None
+    label_frames = frames // settings.frames_per_label
+    return predict(network, label_frames, shape, length, read_without_gain, finish)
 
 
 def from_stack(network: Network, checkpoint: Checkpoint, stack: Stack) -> Iterator[Floats]:

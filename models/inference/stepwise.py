@@ -24,7 +24,7 @@ from asdl.models.networks.steered.steering import Steerer
 from asdl.models.networks.steered.timing import FRAMES_A_STEP, step_rate, under_middles
 from asdl.pipeline.store.reader import Stack
 
-_STEPS_AT_ONCE = 80
+_STEPS_AT_ONCE = 160
 _PEAK_DEG, _MEAN_CELLS = 15, 3  # how far a peak reaches, and the part of it that gives its place
 _FULL_SHARE = 0.2  # of the softmax, for a further talker to be as sure as that there is one
 

@@ -72,6 +72,10 @@ class Task(ABC):
         """A clip's targets under one of `symmetries`."""
         raise NotImplementedError
 
+    def smoothed(self, outputs: Floats) -> Floats:
+        """A clip's outputs, from a network that saw too little of it at once to be steady."""
+        return outputs
+
     @abstractmethod
     def targets(self, labels: Floats) -> Doubles:
         """(frame, row, field). A network's output has the same form."""

@@ -32,9 +32,7 @@ class History:
 
 
 def padded(x: Tensor, places: int, edge: str) -> Tensor:
-    """`edge` is "zeros", "wrap" round a circle, or "mirror" at the ends of a line."""
-    if edge == "zeros":
-        return functional.pad(x, (0, 0, places, places))
+    """`edge` is "wrap" round a circle, or "mirror" at the ends of a line."""
     if edge == "wrap":
         before, after = x[:, :, -places:], x[:, :, :places]
     else:
@@ -77,7 +75,15 @@ class Block(nn.Module):
         x = history.extended(self, x, self.behind, self.ahead)
         if x.shape[1] <= self.behind + self.ahead:
             return x[:, :0]
-        y = self.along(x)
-        y = (y + self.context(highest(y))).relu_()
-        y = self.across(padded(y, self.spans, edge) if self.spans else y)
-        return torch.add(x[:, self.behind : self.behind + y.shape[1]], y)
+        # A stream's tensors are so small that calls are its cost, so these go straight to torch.
+        along, context, across = self.along, self.context, self.across
+        y = torch.conv2d(x.permute(0, 3, 1, 2), along.weight, dilation=along.dilation)
+        top = torch.max_pool2d(y, (1, y.shape[3])).permute(0, 2, 3, 1)
+        y = (y.permute(0, 2, 3, 1) + functional.linear(top, context.weight, context.bias)).relu_()
+        if isinstance(across, Conv):
+            margin = (0, self.spans) if edge == "zeros" else (0, 0)
+            y = (y if edge == "zeros" else padded(y, self.spans, edge)).permute(0, 3, 1, 2)
+            y = torch.conv2d(y, across.weight, None, 1, margin, across.dilation).permute(0, 2, 3, 1)
+        else:
+            y = functional.linear(y, across.weight)
+        return x.narrow(1, self.behind, y.shape[1]) + y

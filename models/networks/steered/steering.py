@@ -20,7 +20,7 @@ _LAG_RATE, _FEWEST_LAGS = 40_000, 40  # lags a second: over six to the shortest 
 class Steerer:
     """Pairs go to the lag domain, from which each place picks its own lag.
 
-    A place then costs two products a pair, where steering the spectra would take 128.
+    A place then costs four products a pair, where steering the spectra would take 128.
     """
 
     def __init__(self, grid: Grid, frequencies_hz: Doubles) -> None:
@@ -29,12 +29,13 @@ class Steerer:
         first, second = grid.pairs.T
         delays_s = grid.delays_s[..., first] - grid.delays_s[..., second]
         longest_s = 1.001 * np.abs(delays_s).max()
-        count = max(_FEWEST_LAGS, int(2 * longest_s * _LAG_RATE))
+        count = max(_FEWEST_LAGS, 2 * int(longest_s * _LAG_RATE))
         lags_s = np.linspace(-longest_s, longest_s, count)
-        angles = 2 * np.pi * lags_s[:, None] * frequencies_hz
+        angles = 2 * np.pi * lags_s[count // 2 :, None] * frequencies_hz
         at = (delays_s.reshape(-1, len(first)) - lags_s[0]) / (lags_s[1] - lags_s[0])
         below, rest = np.divmod(at, 1)
-        rows = below.astype(np.int64) * len(first) + np.arange(len(first))
+        sides = np.concatenate([below, below + 1], axis=1) - (count - 1) / 2  # in steps from lag 0
+        rows = np.abs(sides).astype(np.int64) * len(first) + np.tile(np.arange(len(first)), 2)
         weights = np.sqrt(grid.spacings_s)  # echoes reach close microphones alike
         weights /= BINS * weights.sum()
         diffuse = np.sinc(2 * grid.spacings_s[:, None] * frequencies_hz)
@@ -48,10 +49,12 @@ class Steerer:
         def tensor(values: Doubles) -> Tensor:
             return torch.from_numpy(np.asarray(values, np.float32))
 
-        self._to_lags = tensor(np.concatenate([np.cos(angles), -np.sin(angles)], axis=1))
-        self._rows = torch.from_numpy(np.concatenate([rows, rows + len(first)], axis=1))
-        self._weights = tensor(np.concatenate([(1 - rest) * weights, rest * weights], axis=1))
-        self._diffuse = self._picked(self._to_lags[:, None, :BINS] * tensor(diffuse))
+        self._cosines, self._sines = tensor(np.cos(angles)), tensor(-np.sin(angles))
+        self._rows = torch.from_numpy(np.hstack([rows, rows + count // 2 * len(first)]))
+        shares = np.hstack([(1 - rest) * weights, rest * weights])
+        self._weights = tensor(np.hstack([shares, shares * np.sign(sides)]))
+        echoes = self._cosines[:, None] * tensor(diffuse)
+        self._diffuse = self._picked(torch.cat([echoes, torch.zeros_like(echoes)]))
         self.layout = tensor(2 * np.stack(layout, axis=1) - 1)  # (bin, 3)
         self.azimuths_deg = tensor(grid.azimuths_deg)
 
@@ -88,7 +91,9 @@ class Steerer:
         ]
         weights = masks.reshape(steps, FRAMES_A_STEP, count, 1, BINS).transpose(0, 1)
         summed = _WeightedSum.apply(cross, weights)  # type: ignore[no-untyped-call]
-        by_lag = self._to_lags @ summed.view(-1, 2 * BINS).T
+        # The real parts give what is even in the lag, and the others what is odd: half the work.
+        real, imaginary = summed.view(-1, 2, BINS).permute(1, 2, 0)
+        by_lag = torch.cat([self._cosines @ real, self._sines @ imaginary])
         power = self._picked(by_lag.view(len(by_lag), -1, steps * count))
         diffuse = (masks * echoes).reshape(steps, FRAMES_A_STEP, count, BINS).sum(dim=1)
         power = torch.addmm(power, self._diffuse, diffuse.view(-1, BINS).T, alpha=-1)

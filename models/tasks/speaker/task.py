@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from asdl.features.arrays import Doubles, Floats, Ints
 from asdl.models.tasks.scores import Scores
 from asdl.models.tasks.speaker import files, metrics, writing
@@ -12,6 +14,8 @@ from asdl.pipeline.corpus.labels import talker
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_SMOOTHING_S = 0.15  # the deviation of a Gaussian window, as SRP-PHAT has
 
 
 class SpeakerTask(Task):
@@ -34,6 +38,20 @@ class SpeakerTask(Task):
     def targets(self, labels: Floats) -> Doubles:
         """(frame, view, any talker, [position, active])"""
         return talker.targets(labels, self.labelling.views, self.labelling.field_of_view_deg)
+
+    def smoothed(self, outputs: Floats) -> Floats:
+        """Each position becomes the mean of those round it in time, weighted by confidence."""
+        position, confidence = outputs[..., 0], outputs[..., 1]
+        frames = np.arange(len(outputs)) / (_SMOOTHING_S * float(self.settings.fps))
+        window = np.exp(-0.5 * (frames[:, None] - frames) ** 2)
+        weights = confidence + 1e-6
+        if self.labelling.surround:
+            position = (
+                np.angle(window @ (weights * np.exp(2j * np.pi * position))) / (2 * np.pi) % 1
+            )
+        else:
+            position = window @ (weights * position) / (window @ weights)
+        return np.stack([position, confidence], axis=-1).astype(np.float32)
 
     def tolerance_deg(self, tolerance: Tolerance) -> float:
         return self._image.tolerance_deg(tolerance)
