@@ -81,3 +81,13 @@ def test_a_format_1_run_is_continued_as_format_1(tmp_path):
     assert result.exit_code == 0 and "finished already" in result.output
     assert json.loads((kept / "run/settings.json").read_text())["format"] == 1
     assert (kept / "run/checkpoint.pt").read_bytes() == before
+
+
+@pytest.mark.parametrize("name", ["run", "steered"])
+def test_a_format_2_run_keeps_its_scores(name):
+    folder = ROOT / "tests/format2" / name
+    [saved] = json.loads((folder / "scores.json").read_text())["test"].values()
+    words = ("--run", folder, "--tolerance", saved["tolerance_deg"], "--json")
+    scores = json.loads(run("eval", *words).stdout)
+    for key in ("f1", "det_err", "distance_deg"):
+        assert scores[key] == pytest.approx(saved[key], rel=1e-2)

@@ -41,7 +41,9 @@ class Spec:
 
     @property
     def digest(self) -> str:
-        return nodes.digest(asdict(self))
+        """Of the fields that are set, so that a new optional one orphans no run."""
+        given = {name: value for name, value in asdict(self).items() if value is not None}
+        return nodes.digest(given)
 
     @property
     def title(self) -> str:
