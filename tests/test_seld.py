@@ -19,10 +19,10 @@ from asdl.models.networks.coloc import Coloc
 from asdl.pipeline import open_store
 from asdl.pipeline.corpus.labelling import Events
 from asdl.pipeline.corpus.labels.events import stacked, unstacked
-from asdl.pipeline.datasets.starss import rig_of
+from asdl.pipeline.datasets.starss import starss_rig
 
 RATE = 24000
-FOA, MIC = (rig_of(form, Events()) for form in ("foa", "mic"))
+FOA, MIC = (starss_rig(form, Events()) for form in ("foa", "mic"))
 
 
 @pytest.mark.parametrize("case", [1, 2, 3, 5, 6, 7])
