@@ -5,7 +5,7 @@ import pytest
 
 from asdl.features import AsdlError, geometry
 from asdl.models.tasks.seld import files as seld_predictions
-from asdl.models.tasks.speaker import files as predictions
+from asdl.models.tasks.speaker.task import SpeakerTask
 from asdl.pipeline.corpus.labelling import Views
 from asdl.pipeline.corpus.labels import talker
 from asdl.pipeline.corpus.labels.events import read_events
@@ -180,16 +180,14 @@ def test_offsets_of_views_that_go_all_round(offsets, view_deg):
 
 def test_out_must_name_what_is_written(tmp_path):
     def talk(name):
-        settings = STUDIO.settings(48000)
-        predictions.write_predictions(
-            tmp_path / name, {}, settings, STUDIO.labelling, overwrite=False
-        )
+        task = SpeakerTask(STUDIO.settings(48000), STUDIO.labelling)
+        task.write(tmp_path / name, {}, overwrite=False)
 
     def seld(name):
         seld_predictions.write_predictions(tmp_path / name, {"a": []}, 13, overwrite=False)
 
-    with pytest.raises(AsdlError, match=r"CSV, not \.rttm"):
-        talk("x.rttm")
+    with pytest.raises(AsdlError, match=r"not written as \.json"):
+        talk("x.json")
     with pytest.raises(AsdlError, match="Give --out a folder"):
         seld("x.csv")
     talk("x.CSV")

@@ -101,13 +101,14 @@ def test_any_frame_rate_keeps_time(fps):
 
 @pytest.mark.parametrize("gain", [0, 1e-3])
 def test_a_dead_channel_is_named_and_left_out(gain, caplog):
-    audio = scene([(1, 3, -60)])
+    mics = circle("6:10cm", 0)
+    audio = scene([(1, 3, -60)], mics)
     audio[0] = gain * 0.05 * np.random.default_rng(0).standard_normal(audio.shape[1])
-    assert error_deg(Locator(RING, RATE)(audio), -60).mean() < 3
+    assert error_deg(Locator(mics, RATE)(audio), -60).mean() < 3
     assert "Channel 1 is dead" in caplog.text
-    assert error_deg(Locator(RING, RATE).stream().push(audio), -60).mean() < 3
+    assert error_deg(Locator(mics, RATE).stream().push(audio), -60).mean() < 3
     with pytest.raises(AsdlError, match="Channel 1 is dead"):
-        Locator(RING[:2], RATE)(audio[:2])
+        Locator(mics[:2], RATE)(audio[:2])
 
 
 @pytest.mark.parametrize("model", ["steered", "srp"])

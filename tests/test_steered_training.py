@@ -42,7 +42,7 @@ def store_of(folder, mics, rate, fps, splits):
 @pytest.fixture(scope="module")
 def stores(tmp_path_factory):
     folder = tmp_path_factory.mktemp("steered")
-    first = store_of(folder / "a", line("5:16cm"), RATE, 30, ["train", "train", "val", "test"])
+    first = store_of(folder / "a", line("5:40cm"), RATE, 30, ["train", "train", "val", "test"])
     return first.root, store_of(folder / "b", RING, 44100, 10, ["train", "test"]).root
 
 
