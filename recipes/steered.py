@@ -1,7 +1,7 @@
 """Make the shipped weights: `python recipes/steered.py SPEECH SOUNDS WORK`.
 
 SPEECH is LibriSpeech, with a folder for each talker, and SOUNDS is ESC-10. Two talkers and folds 4
-and 5 are left out, for testing. WORK gets about 20 GB of simulated recordings and their planes.
+and 5 are left out, for testing. WORK gets about 16 GB of simulated recordings and their planes.
 """
 
 import logging

@@ -23,6 +23,7 @@ from asdl.models.training.choices import group_folds, settle
 from asdl.models.training.fit import Fit
 from asdl.models.training.loop import Clock, Loop, epoch_clips
 from asdl.models.training.start import Start, earlier_run, shipped
+from asdl.pipeline.corpus.selection import comma_text
 from asdl.pipeline.execution.threads import allocated_cores
 from asdl.pipeline.io import files
 from asdl.pipeline.io.tables import csv_text
@@ -120,8 +121,6 @@ def train(
     """
     paths = [store] if isinstance(store, str | os.PathLike) else list(store)
     stores, chosen_device = [open_store(path) for path in paths], find_device(device)
-    if snr is not None and not isinstance(snr, str):
-        snr = ",".join(map(str, snr)) if isinstance(snr, Sequence) else str(snr)
     begin = earlier_run(start)
     if begin and (earlier := begin.checkpoint):
         model, feature = model or earlier.model_name, feature or earlier.feature
@@ -133,7 +132,7 @@ def train(
         chosen_device,
         feature=feature,
         mics=None if mics is None else str(mics),
-        snr=snr,
+        snr=None if snr is None else comma_text(snr),
         model=model,
         epochs=epochs,
         rate=rate,
