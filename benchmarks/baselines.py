@@ -100,6 +100,35 @@ class Torch:
         return found
 
 
+def salsa(audio: Floats, *, only_loud: bool) -> Floats:
+    """Full SALSA, 2 s at a time: batched covariances, and one `eigh` call on them all.
+
+    With `only_loud`, it gathers the bins that pass the floor test first, and solves only those.
+    """
+    padded = torch.nn.functional.pad(torch.from_numpy(audio), (256, 256), "reflect")
+    padded = torch.nn.functional.pad(padded, (64 * HOP, 64 * HOP))
+    window, blocks = torch.hann_window(N_FFT), []
+    scales = 343 / (-2 * torch.pi * 93.75 * torch.arange(WIDTH).clamp(1))
+    scales[0] = 0
+    for first in range(0, audio.shape[1] // HOP, BLOCK):
+        piece = padded[:, first * HOP : (first + BLOCK + 127) * HOP + N_FFT]
+        x = torch.stft(piece, N_FFT, HOP, window=window, center=False, return_complex=True)
+        x = x[:, :WIDTH].permute(2, 1, 0).contiguous()  # (frame, bin, microphone)
+        magnitude = x[..., 0].abs()
+        floor = magnitude.unfold(0, 32, 1).mean(-1).unfold(0, 97, 1)[:BLOCK, :, ::16].amin(-1)
+        loud = magnitude[64:-64] > 1.5 * floor
+        solved = loud if only_loud else torch.ones_like(loud)
+        near = x[61:-61].unfold(0, 7, 1)[solved]
+        values, vectors = torch.linalg.eigh(near @ near.mH)
+        u, kept = vectors[..., -1], loud[solved] & (values[:, -1] > 5 * values[:, -2])
+        planes = torch.zeros(BLOCK, WIDTH, len(audio))
+        planes[solved] = (u[:, :1].conj() * u).angle() * kept[:, None]
+        planes *= scales[:, None]
+        planes[..., 0] = 20 * magnitude[64:-64].clamp_min(1e-5).log10()
+        blocks.append(planes.permute(2, 0, 1))
+    return torch.cat(blocks, dim=1).numpy()
+
+
 class Hdf5Clips:
     """Every clip as float32, in HDF5 with automatic chunks, normalised as it is read."""
 

@@ -53,6 +53,17 @@ def _single(feature: str, least: float) -> None:
     target(f"{feature}: torch / asdl", times[1] / times[0], least=least)
 
 
+def _salsa(count: int) -> None:
+    rig = {"sample_rate": RATE, "mics": STUDIO.array.mics[:count], "fps": 30, "field_of_view": 55}
+    ours = partial(compute, AUDIO[:count], feature="salsa", **rig)
+    theirs = [partial(baselines.salsa, AUDIO[:count], only_loud=only) for only in (False, True)]
+    _check(ours(), theirs[1]())
+    times = best_seconds(ours, *theirs, rounds=3)
+    note(f"salsa, {count} mics: ms a second, asdl / eigh / loud bins", " / ".join(map(_ms, times)))
+    target(f"salsa, {count} mics: eigh / asdl", times[1] / times[0], least=20)
+    note(f"salsa, {count} mics: eigh of loud bins only / asdl", f"{times[2] / times[0]:.3g}")
+
+
 @cache
 def grid_seconds() -> tuple[float, float]:
     """CPU seconds a second of audio, for asdl and torch. Both fill a reused 2 s block."""
@@ -97,6 +108,8 @@ def run(_: Path) -> None:
     torch.set_num_threads(1)
     for feature, least in (("gcc-ref", 2.5), ("gcc", 3), ("bf15", 2.5), ("salsa-lite", 1.5)):
         _single(feature, least)
+    for count in (4, 16):
+        _salsa(count)
     ours, theirs = grid_seconds()
     note("whole grid: ms a second, asdl / torch", f"{1000 * ours:.1f} / {1000 * theirs:.1f}")
     target("whole grid: torch / asdl", theirs / ours, least=4)

@@ -28,6 +28,8 @@ def compute(
     band: tuple[float, float] | None = None,
     diagonal_loading: float = DIAGONAL_LOADING,
     width: int | None = None,
+    window: int | None = None,
+    frames_per_label: int | None = None,
     task: str = "speaker",
 ) -> Floats:
     """Compute one feature set of audio in memory.
@@ -54,10 +56,15 @@ def compute(
     diagonal_loading : float
         λ of the super-directive beams.
     width : int, optional
-        The count of bins, to give a subset the width of its whole array.
+        The count of lags, mel bands and linear bins: a multiple of 16. By default 64, or more if
+        the lags need it.
+    window : int, optional
+        The STFT's window, in samples. By default the task's, doubled if it is too short.
+    frames_per_label : int, optional
+        STFT frames to a label frame, which sets the hop. By default the task's.
     task : {"speaker", "seld"}
-        Whose STFT to use: 16 frames to a label frame with a window of 512 samples, or 5 frames
-        with a window of 40 ms.
+        Whose STFT is the default: 16 frames to a label frame with a window of 512 samples, or 5
+        frames with a window of 40 ms.
 
     Returns
     -------
@@ -83,7 +90,7 @@ def compute(
         sample_rate=sample_rate,
         fps=fps,
         sector_deg=field_of_view,
-        framing=FRAMINGS[task],
+        framing=FRAMINGS[task].with_choices(window, frames_per_label),
         band=band,
         diagonal_loading=diagonal_loading,
         width=width,

@@ -1,6 +1,6 @@
 """Run one STFT, and the kernels of any list of planes on it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from asdl.features.arrays import Floats, Ints
@@ -18,32 +18,59 @@ def whole_tiles(frames: int) -> int:
     return frames + -frames % LANES
 
 
+def margin_of(planes: Iterable[Plane]) -> int:
+    """The frames that these planes need on each side of their own, in whole tiles."""
+    return whole_tiles(max(find_kind(kind).context for kind in {plane.kind for plane in planes}))
+
+
+def batch_for(margin: int) -> int:
+    """Each batch needs its margins too, so with margins a batch is longer."""
+    return _STEP if margin else BATCH
+
+
 class Engine:
-    """Holds scratch memory, so each thread needs its own."""
+    """Holds scratch memory, so each thread needs its own.
+
+    Attributes
+    ----------
+    margin : int
+        The frames of context that `fill` needs on each side.
+    batch : int
+        The frames that it computes at a time.
+    """
 
     def __init__(self, settings: Settings, planes: Sequence[Plane]) -> None:
         self._settings, self._count = settings, len(planes)
-        self._stft = Stft(settings, sorted({mic for plane in planes for mic in plane.mics}), BATCH)
-        self._fills: list[tuple[slice, Fill]] = []
+        self.margin = margin_of(planes)
+        self.batch = batch_for(self.margin)
+        mics = sorted({mic for plane in planes for mic in plane.mics})
+        self._stft = Stft(settings, mics, self.batch + 2 * self.margin)
+        self._fills: list[tuple[slice, slice, Fill]] = []
         done = 0
-        for kind, group in groupby(planes, lambda plane: plane.kind):
-            run = list(group)
-            self._fills.append(
-                (slice(done, done + len(run)), find_kind(kind).prepare(run, settings))
-            )
+        for name, group in groupby(planes, lambda plane: plane.kind):
+            run, kind = list(group), find_kind(name)
+            unused = (self.margin - whole_tiles(kind.context)) // LANES
+            rows, tiles = slice(done, done + len(run)), slice(unused, -unused or None)
+            self._fills.append((rows, tiles, kind.prepare(run, settings)))
             done += len(run)
 
-    def fill(self, audio: Floats, starts: Ints, out: Floats) -> None:
-        """Write the frames of an `stft.excerpt`, in whole tiles, to out (plane, frame, bin)."""
-        for first in range(0, len(starts), BATCH):
-            spectra = self._stft(audio, starts[first : first + BATCH])
-            for rows, fill in self._fills:
-                fill(spectra, out[rows, first : first + BATCH])
+    def fill(self, audio: Floats, starts: Ints, out: Floats, *, follows: bool = False) -> None:
+        """Write the frames of an `stft.excerpt`, less the margins, to out (plane, frame, bin).
+
+        The frames are whole tiles. If they follow on from the last call's whole batches, `follows`
+        saves transforming the margins again.
+        """
+        for first in range(0, len(starts) - 2 * self.margin, self.batch):
+            known = 2 * self.margin if first or follows else 0
+            spectra = self._stft(audio, starts[first : first + self.batch + 2 * self.margin], known)
+            for rows, tiles, fill in self._fills:
+                fill(spectra[tiles], out[rows, first : first + self.batch])
 
     def compute(self, read: Read, samples: int, first: int, stop: int) -> Floats:
         """Frames first:stop of a recording, as (plane, frame, bin)."""
         out = aligned_zeros(self._count, whole_tiles(stop - first), self._settings.width)
         for done in range(0, stop - first, _STEP):
             part, at = out[:, done : done + _STEP], first + done
-            self.fill(*excerpt(read, samples, self._settings, at, at + part.shape[1]), part)
+            span = at - self.margin, at + part.shape[1] + self.margin
+            self.fill(*excerpt(read, samples, self._settings, *span), part, follows=done > 0)
         return out[:, : stop - first]

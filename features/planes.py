@@ -47,11 +47,15 @@ Fill = Callable[[Spectra, Floats], None]
 
 @dataclass(frozen=True)
 class Kind:
-    """`prepare` returns a function that writes those planes, for one thread's use."""
+    """`prepare` returns a function that writes those planes, for one thread's use.
+
+    That function's spectra have `context` more frames on each side, rounded up to whole tiles.
+    """
 
     prepare: Callable[[Sequence[Plane], Settings], Fill]
     scaling: Scaling
     decibels: bool = False  # if so, a gain on the audio adds a constant to the plane
+    context: int = 0  # the frames before a frame, and after it, that its values depend on
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from asdl.features import plugins
 from asdl.features.custom import CUSTOM_KINDS, FORMAT_1_KINDS
 from asdl.features.errors import AsdlError
 from asdl.features.planes import Feature, Kind, Plane, Scaling, Subset
-from asdl.features.sets import beams, gcc, intensity, logmel, magphase, salsa
+from asdl.features.sets import beams, eigenvector, gcc, intensity, logmel, magphase, salsa
 from asdl.features.settings import Settings
 
 KINDS = {
@@ -21,6 +21,7 @@ KINDS = {
     "nipd": Kind(salsa.prepare, Scaling.WHOLE),
     "beam": Kind(beams.prepare, Scaling.PER_BIN, decibels=True),
     "intensity": Kind(intensity.prepare, Scaling.VECTOR),
+    "eigenvector": Kind(eigenvector.prepare, Scaling.WHOLE, context=eigenvector.CONTEXT),
 }
 
 PAPER_FEATURES = {
@@ -35,6 +36,7 @@ PAPER_FEATURES = {
     "bf15": beams.feature(beams.BF15),
 }
 FEATURES = PAPER_FEATURES | {
+    "salsa": Feature(eigenvector.salsa),
     "foa-iv": Feature(intensity.foa_iv, 4, intensity.require_ambisonics),
     "mic-gcc": Feature(lambda subset: logmel.logmel(subset) + gcc.gcc(subset)[1:]),
     "mic-salsa": Feature(lambda subset: logmel.logmel(subset) + salsa.salsa("nipd", subset)[1:]),

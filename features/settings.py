@@ -9,7 +9,14 @@ from numpy.typing import ArrayLike
 from asdl.features.arrays import Ints
 from asdl.features.errors import AsdlError, check_range
 from asdl.features.mic_array import MicArray
-from asdl.features.transform import MAX_WIDTH, PAPER_FRAMING, Framing, Transform, width_for
+from asdl.features.transform import (
+    MAX_WIDTH,
+    PAPER_FRAMING,
+    PAPER_WIDTH,
+    Framing,
+    Transform,
+    least_width,
+)
 
 DIAGONAL_LOADING = 0.01
 
@@ -53,13 +60,20 @@ class Settings:
         check_range("fps", fps, 1, 1000)
         check_range("field_of_view", sector_deg, 1, 360)
         check_range("diagonal_loading", diagonal_loading, 1e-6, 1e6)
-        needed = width_for(array.max_delay_s(sector_deg) * int(sample_rate))
+        max_lag = array.max_delay_s(sector_deg) * int(sample_rate)
+        needed = least_width(max_lag)
         if width is None:
-            width = needed
-        if width % 16 or not needed <= width <= MAX_WIDTH:
+            width = max(needed, PAPER_WIDTH)
+        if width not in range(16, MAX_WIDTH + 1, 16):
             raise AsdlError(f"width is {width}. Give a multiple of 16, {needed} to {MAX_WIDTH}.")
+        if width < needed:
+            raise AsdlError(
+                f"width is {width}, which holds lags up to {width // 2 - 1}, but sound from the "
+                f"field of view reaches the microphones up to {max_lag:.1f} samples apart. Give a "
+                f"multiple of 16, {needed} to {MAX_WIDTH}."
+            )
         fps = Fraction(fps if isinstance(fps, Fraction) else float(fps)).limit_denominator(10**4)
-        transform = Transform.derive(int(sample_rate), fps, framing, width)
+        transform = Transform.derive(int(sample_rate), fps, framing, int(width))
         if band:
             transform = transform.with_band(band)
         return cls(array, transform, framing.frames_per_label, float(diagonal_loading))
@@ -92,11 +106,24 @@ class Settings:
     def widened_for(self, azimuths_deg: ArrayLike) -> Self:
         """With enough lags for a source at each of these azimuths."""
         delay_s = self.array.delays_s(azimuths_deg).max(initial=0)
-        width = max(self.width, width_for(delay_s * self.transform.sample_rate))
+        width = max(self.width, least_width(delay_s * self.transform.sample_rate))
         return replace(self, transform=self.transform.with_width(width))
 
     def is_met_by(self, made: "Settings") -> bool:
-        """Whether a store's or run's settings are these, but for more lags or its own window."""
+        """Whether a store's settings are these, but for more lags and the window that they need.
+
+        Stores of format 1 may also have a window that overlaps by less than half.
+        """
         sizes = made.transform
-        resized = replace(self.transform, width=sizes.width, n_fft=sizes.n_fft, window=sizes.window)
-        return replace(self, transform=resized) == made and made.width >= self.width
+        widened = self.transform.with_width(made.width)
+        if sizes.hop > sizes.window // 2:
+            widened = replace(widened, n_fft=sizes.n_fft, window=sizes.window)
+        return replace(self, transform=widened) == made and made.width >= self.width
+
+    def can_take_transform_of(self, made: "Settings", sector_deg: float) -> bool:
+        """Whether a run's settings are these but for its transform, whose lags hold the sector."""
+        return (
+            replace(self, transform=made.transform, frames_per_label=made.frames_per_label) == made
+            and (self.transform.sample_rate, self.fps) == (made.transform.sample_rate, made.fps)
+            and made.transform.holds_delay(self.array.max_delay_s(sector_deg))
+        )

@@ -57,10 +57,15 @@ class Stft:
             frames // LANES, settings.array.channels, n_fft // 2 + 1, 2, LANES
         )
 
-    def __call__(self, audio: Floats, starts: Ints) -> Spectra:
-        """Spectra of an `excerpt`'s frames, whose count is a multiple of eight."""
-        spectra = self._out[: len(starts) // LANES]
-        _stft(audio, starts, self._channels, *self._tables, self._work, spectra)
+    def __call__(self, audio: Floats, starts: Ints, known: int = 0) -> Spectra:
+        """Spectra of an `excerpt`'s frames, which are whole tiles.
+
+        The first `known` are copied from the end of the last call's, which must have been full.
+        """
+        spectra, tiles = self._out[: len(starts) // LANES], known // LANES
+        for tile in range(tiles):
+            spectra[tile] = self._out[tile - tiles]
+        _stft(audio, starts[known:], self._channels, *self._tables, self._work, spectra[tiles:])
         return spectra
 
 

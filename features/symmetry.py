@@ -14,7 +14,7 @@ import numpy as np
 
 from asdl.features.arrays import Doubles, Floats
 from asdl.features.planes import Plane
-from asdl.features.sets import intensity
+from asdl.features.sets import eigenvector, intensity
 from asdl.features.settings import Settings
 
 _SAME_PLACE_M = 1e-3
@@ -76,6 +76,9 @@ def _symmetry(settings: Settings, planes: Sequence[Plane], matrix: Doubles) -> S
                 if mic != plane.mics[0]:
                     mixing[n, row[Plane(plane.kind, (plane.mics[0], mic))]] = sign
             periods[n] = np.asarray(wavelengths_m if plane.kind == "nipd" else 1, np.float32)
+        elif plane.kind == "eigenvector" and not settings.array.ambisonic:
+            # The reference decides which bins are kept, so it must stay in its place.
+            mixing[n, row[eigenvector.plane(mics[0], mics[1], mics)]] = 1
         else:
             raise KeyError(plane)
     return Symmetry(matrix, mixing, reversed_lags, periods)

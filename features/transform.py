@@ -11,7 +11,9 @@ from asdl.features import mel
 from asdl.features.arrays import Doubles, Ints
 from asdl.features.errors import AsdlError
 
-MAX_WIDTH = 4096
+PAPER_WIDTH, MAX_WIDTH = 64, 4096
+_LEAST_WINDOW, _MOST_WINDOW = 32, 16384
+_MOST_FRAMES_PER_LABEL = 64
 _LINEAR_TOP_HZ = 6000
 
 
@@ -22,6 +24,26 @@ class Framing:
     frames_per_label: int
     window_samples: int = 0
     window_s: float = 0.0  # if the window is a duration instead
+    is_window_fixed: bool = False  # a window that the user chose is never doubled
+
+    def with_choices(self, window: int | None, frames_per_label: int | None) -> Self:
+        """What is None stays as it is."""
+        chosen = self
+        if frames_per_label is not None:
+            if frames_per_label not in range(1, _MOST_FRAMES_PER_LABEL + 1):
+                raise AsdlError(
+                    f"frames_per_label is {frames_per_label}. Give a whole number, 1 to "
+                    f"{_MOST_FRAMES_PER_LABEL}."
+                )
+            chosen = replace(chosen, frames_per_label=int(frames_per_label))
+        if window is not None:
+            if window not in range(_LEAST_WINDOW, _MOST_WINDOW + 1, 2):
+                raise AsdlError(
+                    f"window is {window}. Give an even count of samples, {_LEAST_WINDOW} to "
+                    f"{_MOST_WINDOW}."
+                )
+            chosen = replace(chosen, window_samples=int(window), window_s=0, is_window_fixed=True)
+        return chosen
 
     def window(self, sample_rate: int, hop: Fraction) -> int:
         """Doubled until windows overlap by half: less would leave dips between them."""
@@ -29,6 +51,13 @@ class Framing:
             window, rounding = 2 * round(sample_rate * self.window_s / 2), Fraction(1, 2)
         else:
             window, rounding = self.window_samples, Fraction(0)
+        if self.is_window_fixed and hop > window // 2:
+            raise AsdlError(
+                f"window is {window}, and frames are {float(hop):g} samples apart, so the audio "
+                "between them would be faint or unheard. Give a window of at least "
+                f"{2 * math.ceil(hop)}, or frames_per_label of at least "
+                f"{math.ceil(2 * hop * self.frames_per_label / window)}."
+            )
         while hop > window // 2 + rounding:
             window *= 2
         return window
@@ -57,7 +86,16 @@ class Transform:
         window = framing.window(sample_rate, sample_rate / frame_rate)
         n_fft = 1 << (window - 1).bit_length()
         band_hz = 0.0, sample_rate / 2
-        return cls(sample_rate, frame_rate, window, n_fft, width, band_hz).with_width(width)
+        transform = cls(sample_rate, frame_rate, window, n_fft, width, band_hz).with_width(width)
+        if framing.is_window_fixed and transform.window != window:
+            fault = f"leaves some of {width} mel bands empty at {sample_rate} Hz"
+            if width > n_fft // 2:
+                fault = f"is too short for {width} lags and bins"
+            raise AsdlError(
+                f"window is {window}, which {fault}. Give a window over {transform.n_fft // 2}, "
+                "or a smaller width if the array's lags allow it."
+            )
+        return transform
 
     def with_width(self, width: int) -> Self:
         """The FFT and window double until they hold that many lags and mel bands."""
@@ -102,9 +140,9 @@ class Transform:
         return (2 * samples * np.arange(first, stop, dtype=np.int64) + frames) // (2 * frames)
 
 
-def width_for(max_lag: float) -> int:
-    """The paper's 64, or the next multiple of 16 that holds a delay of that many samples."""
-    width = max(64, math.ceil(_lag_count(max_lag) / 16) * 16)
+def least_width(max_lag: float) -> int:
+    """The least multiple of 16 whose lags hold a delay of that many samples."""
+    width = math.ceil(_lag_count(max_lag) / 16) * 16
     if width > MAX_WIDTH:
         raise AsdlError(
             f"mics lie {max_lag:.0f} samples apart, which needs {width} lags; the limit is "

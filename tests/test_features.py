@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import soundfile as sf
@@ -9,9 +11,13 @@ from scipy.signal import resample, resample_poly
 
 from asdl.features import AsdlError, compute
 from asdl.features.band import spectrum_end_hz
+from asdl.features.engine import Engine
 from asdl.features.mic_array import MicArray
+from asdl.features.registry import planes_of
+from asdl.features.samples import Samples
 from asdl.features.sets import beams
 from asdl.features.settings import Settings
+from asdl.features.symmetry import symmetries
 
 MICS = np.array([[0, -0.225, 0], [0.02, -0.05, 0.1], [0, 0.1, 0], [0, 0.225, 0]])
 PAIR = MICS[[0, 3]]  # right, then left
@@ -88,10 +94,72 @@ def test_very_short_audio(samples):
 
 
 def test_digital_silence_has_no_peak_and_no_phase():
-    for name in ("gcc", "salsa-lite"):
+    for name in ("gcc", "salsa-lite", "salsa"):
         out = features(np.zeros((4, 4800)), name)
         np.testing.assert_allclose(out[0], -100, atol=1e-4)
         assert not out[1:].any()
+
+
+def talkers(count, rate=16000):
+    """Two bursts that partly overlap, over sensor noise; and the microphones."""
+    mics = np.random.default_rng(count).uniform(-0.1, 0.1, (count, 3))
+    audio, time_s = 0.05 * noise(count, rate // 2), np.arange(rate // 2) / rate
+    for seed, (azimuth, start_s) in enumerate([(20, 0.15), (-60, 0.22)]):
+        audio += twins.plane_wave(mics, azimuth, rate, seed=seed) * (abs(time_s - start_s) < 0.05)
+    return audio, mics
+
+
+@pytest.mark.parametrize("count", [2, 4, 7, 8, 16])
+def test_salsa_equals_numpy_twin(count):
+    audio, mics = talkers(count)
+    ours = features(audio, "salsa", 16000, mics)
+    np.testing.assert_array_equal(ours[0], features(audio, "salsa-lite", 16000, mics)[0])
+    expected, close = twins.salsa(audio, 16000)
+    assert close.mean() < 0.001 and 0.2 < (expected != 0).mean() < 0.8
+    # Frame 0 is symmetric, so its phases are 0 or ±π.
+    twins.assert_same((ours[1:] * ~close)[:, 1:], (expected * ~close)[:, 1:], 1e-4)
+
+
+@pytest.mark.parametrize("count", [4, 16])
+def test_salsa_gives_the_path_differences_of_a_burst_at_any_gain(count):
+    audio, mics = talkers(count)
+    later_m = (mics[0] - mics[1:]) @ [np.cos(np.radians(20)), np.sin(np.radians(20)), 0]
+    usual = features(audio, "salsa", 16000, mics)[1:]
+    for paths, expected in zip(usual[:, 58:72, 4:7], later_m, strict=True):
+        assert np.median(paths[paths != 0]) == pytest.approx(expected, rel=0.1, abs=0.01)
+    for gain in (2.0**-20, 2.0**15):
+        np.testing.assert_array_equal(features(audio * gain, "salsa", 16000, mics)[1:], usual)
+
+
+def test_salsa_drops_a_steady_tone():
+    tone = np.sin(2 * np.pi * 937.5 * np.arange(48000) / 48000)
+    audio = twins.plane_wave(MICS, 20, source=tone)
+    assert features(audio, "salsa-lite")[1:, 80:-80, 10].all()
+    assert not features(audio, "salsa")[1:, 80:-80, 10].any()
+
+
+def test_salsa_is_the_same_in_any_blocks_and_beside_any_planes():
+    audio, mics = talkers(9)
+    s, samples = settings(16000, mics), Samples(audio, 9)
+    planes = planes_of("salsa", tuple(range(9)), s)
+    whole = features(audio, "salsa", 16000, mics)
+    mixed = [*planes_of("salsa", (0, 3, 1), s), *planes_of("gcc", (0, 1), s), *planes[::-1]]
+    engine = Engine(s, mixed)
+    blocks = [engine.compute(samples.read, 8000, *span) for span in pairwise([0, 3, 190, 240])]
+    joined = np.concatenate(blocks, axis=1)
+    np.testing.assert_array_equal(joined[:4:-1], whole)
+    alone = Engine(s, mixed[:3]).compute(samples.read, 8000, 0, 240)
+    np.testing.assert_array_equal(joined[:3], alone)
+    np.testing.assert_array_equal(joined[3], features(audio, "logmel", 16000, mics)[0])
+
+
+def test_salsa_has_the_symmetries_that_keep_its_reference():
+    ring = 0.05 * np.array([[1, 0, 0], [0, 1, 0], [-1, 0, 0], [0, -1, 0]])
+    audio, s = talkers(4)[0], settings(16000, ring)
+    _, mirror = symmetries(s, planes_of("salsa", (0, 1, 2, 3), s))
+    np.testing.assert_array_equal(mirror.matrix, np.diag([1, -1, 1]))
+    mirrored = features(audio[[0, 3, 2, 1]], "salsa", 16000, ring)
+    twins.assert_same(mirror(features(audio, "salsa", 16000, ring))[:, 1:], mirrored[:, 1:])
 
 
 def test_band_limits_gcc():

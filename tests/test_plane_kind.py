@@ -11,7 +11,7 @@ from functools import cache, partial, wraps
 import numpy as np
 import pytest
 
-from asdl.features import AsdlError, Scaling, plane_kind
+from asdl.features import FEATURES, AsdlError, Feature, Plane, Scaling, compute, plane_kind
 from asdl.features.registry import FORMAT_1_KINDS, find_kind, present_kind
 
 
@@ -96,6 +96,31 @@ def test_different_functions_have_different_names(case):
     first, again, second = name_of(make(0)), name_of(make(0)), name_of(make(1))
     assert first == again != second
     assert (first in FORMAT_1_KINDS.values()) == (case in DATA_PAIRS)  # else they shared one
+
+
+def rise(spectra, settings):
+    magnitude = np.abs(spectra[0][:, settings.linear_bins])
+    return np.roll(magnitude, -3, axis=0) - np.roll(magnitude, 3, axis=0)
+
+
+def test_a_kind_gets_the_context_that_it_declares(monkeypatch):
+    kinds = [plane_kind(rise, Scaling.WHOLE, context=context) for context in (3, 200, 0)]
+    assert len(set(kinds)) == 3 and kinds[2] == name_of(rise)
+    planes = [Plane(kind, (0,)) for kind in ("power", *kinds[:2])]
+    monkeypatch.setitem(FEATURES, "rise", Feature(lambda subset: planes, min_mics=1))
+    audio = np.random.default_rng(0).standard_normal((1, 16000))
+    power_db, near, far = compute(
+        audio, feature="rise", sample_rate=16000, mics=[[0, 0, 0]], fps=30, field_of_view=55
+    )
+    magnitude = 10 ** (power_db / 20)
+    np.testing.assert_allclose(near[3:-3], magnitude[6:] - magnitude[:-6], atol=1e-3)
+    np.testing.assert_array_equal(near, far)
+
+
+@pytest.mark.parametrize("context", [-1, 1.5, 257])
+def test_a_context_out_of_range_is_refused(context):
+    with pytest.raises(AsdlError, match=f"context is {context}"):
+        plane_kind(rise, Scaling.WHOLE, context=context)
 
 
 def test_one_function_may_be_scaled_in_two_ways():

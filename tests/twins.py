@@ -6,6 +6,7 @@ from itertools import combinations
 
 import librosa
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 C = 343.0
 LOOKS = {
@@ -15,17 +16,18 @@ LOOKS = {
 }
 
 
-def stft(audio, rate, fps, n_fft, each=16, length=None):
+def stft(audio, rate, fps, n_fft, each=16, length=None, context=0):
     length = length or n_fft
     fps = Fraction(str(fps))
-    frames = each * math.ceil(audio.shape[1] * fps / rate)
-    centres = [math.floor(k * rate / (each * fps) + Fraction(1, 2)) for k in range(frames)]
+    frames = range(-context, each * math.ceil(audio.shape[1] * fps / rate) + context)
+    centres = [math.floor(k * rate / (each * fps) + Fraction(1, 2)) for k in frames]
     padded = np.pad(audio.astype(float), ((0, 0), (length // 2, length // 2)), "reflect")
-    padded = np.pad(padded, ((0, 0), ((n_fft - length) // 2, rate)))
+    zeros = -centres[0]
+    padded = np.pad(padded, ((0, 0), ((n_fft - length) // 2 + zeros, rate + zeros)))
     window = np.pad(
         0.5 - 0.5 * np.cos(2 * np.pi * np.arange(length) / length), (n_fft - length) // 2
     )
-    return np.fft.rfft(padded[:, np.add.outer(centres, np.arange(n_fft))] * window)
+    return np.fft.rfft(padded[:, np.add.outer(centres, np.arange(n_fft)) + zeros] * window)
 
 
 def db(power):
@@ -41,6 +43,22 @@ def beam_weights(mics, frequencies, azimuth):
         inverse = np.linalg.inv(np.sinc(2 * f * distances / C) + 0.01 * np.eye(len(mics)))
         rows.append(inverse @ d / (d.conj() @ inverse @ d))
     return np.array(rows)
+
+
+def salsa(audio, rate, fps=30, width=64, n_fft=512, **framing):
+    """Full SALSA's path differences, and the (frame, bin) that rounding could keep or drop."""
+    bins = np.arange(width) * max(1, 6000 * n_fft // (width * rate))
+    x = stft(audio, rate, fps, n_fft, context=64, **framing)[..., bins]
+    near = sliding_window_view(x[:, 61:-61], 7, axis=1).transpose(1, 2, 0, 3)
+    values, vectors = np.linalg.eigh(near @ near.conj().swapaxes(-1, -2))
+    u, magnitude = vectors[..., -1], np.abs(x[0])
+    means = sliding_window_view(magnitude, 32, axis=0).mean(axis=-1)
+    floor = np.min([means[first : first + len(u)] for first in range(0, 97, 16)], axis=0)
+    tests = [(values[..., -1], 5 * values[..., -2]), (magnitude[64:-64], 1.5 * floor)]
+    kept = np.all([value > least for value, least in tests], axis=0) & (bins > 0)
+    close = np.any([np.abs(value - least) < 1e-4 * least for value, least in tests], axis=0)
+    cycles = np.angle(u[..., :1].conj() * u[..., 1:]).transpose(2, 0, 1) / (-2 * np.pi)
+    return kept * cycles * C / (bins.clip(1) * rate / n_fft), close
 
 
 def feature(name, audio, rate, mics, fps=30, width=64, n_fft=512, band=(0, np.inf), **framing):

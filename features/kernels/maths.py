@@ -3,7 +3,7 @@
 import math
 
 from asdl.features.kernels.jit import inline
-from asdl.features.kernels.simd import Lanes, absolute, if_less, imag, real, split_exponent
+from asdl.features.kernels.simd import Lanes, absolute, if_less, imag, join, real, split_exponent
 
 POWER_FLOOR = 1e-10
 _DB_PER_NEPER = 10 / math.log(10)
@@ -14,6 +14,15 @@ _TAN_EIGHTH = math.tan(math.pi / 8)
 @inline
 def power(z: Lanes) -> Lanes:
     return real(z) * real(z) + imag(z) * imag(z)
+
+
+@inline
+def add_product(total: Lanes, x: Lanes, w: Lanes) -> Lanes:
+    """total + x * w, ordered so that it is four fused multiply-adds. w may be a scalar."""
+    return join(
+        real(total) + real(x) * real(w) - imag(x) * imag(w),
+        imag(total) + imag(x) * real(w) + real(x) * imag(w),
+    )
 
 
 @inline

@@ -234,6 +234,13 @@ def if_less(e: Emitter) -> Any:
     return e.ir.select(e.ir.fcmp_ordered("<", e.real(0), e.real(1)), e.real(2), e.real(3))
 
 
+@primitive(types.boolean)
+def any_less(e: Emitter) -> Any:
+    """any_less(a, b): whether a < b in any lane."""
+    lanes = e.ir.bitcast(e.ir.fcmp_ordered("<", e.real(0), e.real(1)), ir.IntType(LANES))
+    return e.ir.icmp_unsigned("!=", lanes, lanes.type(0))
+
+
 @primitive(types.UniTuple(REAL, 2))
 def split_exponent(e: Emitter) -> Any:
     """split_exponent(x): m and n such that x = m * 2**n and √½ <= m < √2, for normal x > 0."""

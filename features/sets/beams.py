@@ -14,19 +14,9 @@ from asdl.features import geometry, mel
 from asdl.features.arrays import Floats, Ints, Phasors
 from asdl.features.errors import AsdlError
 from asdl.features.kernels.fft import BIN
-from asdl.features.kernels.jit import inline, kernel
-from asdl.features.kernels.maths import power
-from asdl.features.kernels.simd import (
-    LANES,
-    Lanes,
-    aligned_zeros,
-    imag,
-    item,
-    join,
-    load_complex,
-    real,
-    store,
-)
+from asdl.features.kernels.jit import kernel
+from asdl.features.kernels.maths import add_product, power
+from asdl.features.kernels.simd import LANES, aligned_zeros, item, join, load_complex, store
 from asdl.features.kernels.tiles import log_mel, write_tile
 from asdl.features.planes import OUT, Feature, Fill, Plane, Subset
 from asdl.features.settings import Settings
@@ -106,15 +96,6 @@ def prepare(planes: Sequence[Plane], settings: Settings) -> Fill:
     return fill
 
 
-@inline
-def _add_product(total: Lanes, x: Lanes, w: complex) -> Lanes:
-    """total + x * w, ordered so that it is four fused multiply-adds."""
-    return join(
-        real(total) + real(x) * w.real - imag(x) * w.imag,
-        imag(total) + imag(x) * w.real + real(x) * w.imag,
-    )
-
-
 @kernel(
     f"{SPECTRA}, i8[::1], c8[:, :, :, ::1], i8[::1], f4[:, ::1], f4[:, :, ::1], f4[:, ::1], {OUT}"
 )
@@ -137,11 +118,11 @@ def _beams(
                 for m in range(mics):
                     x = load_complex(spectrum, item(offsets, m) + k * BIN)
                     at = (k * mics + m) * _GROUP
-                    a = _add_product(a, x, item(w, at))
-                    b = _add_product(b, x, item(w, at + 1))
-                    c = _add_product(c, x, item(w, at + 2))
-                    d = _add_product(d, x, item(w, at + 3))
-                    e = _add_product(e, x, item(w, at + 4))
+                    a = add_product(a, x, item(w, at))
+                    b = add_product(b, x, item(w, at + 1))
+                    c = add_product(c, x, item(w, at + 2))
+                    d = add_product(d, x, item(w, at + 3))
+                    e = add_product(e, x, item(w, at + 4))
                 store(powers, k * LANES, power(a))
                 store(powers, (bins + k) * LANES, power(b))
                 store(powers, (2 * bins + k) * LANES, power(c))

@@ -24,11 +24,17 @@ def salsa(kind: str, subset: Subset) -> list[Plane]:
     return [Plane("power", (reference,)), *(Plane(kind, (reference, mic)) for mic in others)]
 
 
+def phase_scales(settings: Settings, *, in_metres: bool) -> Floats:
+    """For each linear bin, from a phase difference in radians to cycles or to metres."""
+    frequencies_hz = settings.transform.frequencies_hz[settings.linear_bins[1:]]
+    scales = np.zeros(settings.width, np.float32)
+    scales[1:] = (settings.array.speed_of_sound / frequencies_hz if in_metres else 1) / (-2 * np.pi)
+    return scales
+
+
 def prepare(planes: Sequence[Plane], settings: Settings) -> Fill:
     pairs, bins = mic_table(planes), settings.linear_bins
-    scales = np.zeros(len(bins), np.float32)
-    wavelengths_m = settings.array.speed_of_sound / settings.transform.frequencies_hz[bins[1:]]
-    scales[1:] = (wavelengths_m if planes[0].kind == "nipd" else 1) / (-2 * np.pi)
+    scales = phase_scales(settings, in_metres=planes[0].kind == "nipd")
     values = aligned_zeros(settings.width, LANES)
     return lambda spectra, out: _phase_differences(spectra, pairs, bins, scales, values, out)
 

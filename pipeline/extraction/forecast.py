@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 
-from asdl.features.engine import BATCH, Engine
+from asdl.features.engine import Engine, batch_for, margin_of
 from asdl.pipeline.corpus.corpus import Corpus
 from asdl.pipeline.extraction.plan import ExtractionPlan
 from asdl.pipeline.messages import counted, duration_text, size_text
@@ -18,26 +18,28 @@ _S_PER_SAMPLE, _S_PER_BYTE = 20e-9, 1e-9
 
 
 def _worker_bytes(bank: Bank) -> float:
-    settings, form = bank.recipe.settings, bank.form
-    planes = form.planes * (form.chunk_bytes + BATCH * form.width * 4)
-    samples = int(settings.transform.centres(shards.CHUNK_FRAMES, shards.CHUNK_FRAMES + 1)[0])
-    audio_and_noise = (
-        5 * samples + 16 * settings.transform.sample_rate + 2 * BATCH * settings.transform.n_fft
+    settings, form, margin = bank.recipe.settings, bank.form, margin_of(bank.planes.planes)
+    transform, batch = settings.transform, batch_for(margin)
+    planes = form.planes * (form.chunk_bytes + batch * form.width * 4)
+    samples = float(transform.hop) * (shards.CHUNK_FRAMES + 2 * margin)
+    spectra = 2 * (batch + margin) * transform.n_fft
+    return planes + 4 * settings.array.channels * (
+        5 * samples + 16 * transform.sample_rate + spectra
     )
-    return planes + 4 * settings.array.channels * audio_and_noise
 
 
 def _kernel_s_per_frame(bank: Bank) -> float:
     settings, planes = bank.recipe.settings, bank.planes.planes
-    engine, starts = Engine(settings, planes), settings.transform.centres(0, BATCH)
+    engine = Engine(settings, planes)
+    starts = settings.transform.centres(0, engine.batch + 2 * engine.margin)
     shape = (settings.array.channels, starts[-1] + settings.transform.n_fft)
     audio = np.random.default_rng(0).standard_normal(shape, np.float32)
-    out = np.empty((len(planes), BATCH, settings.width), np.float32)
+    out = np.empty((len(planes), engine.batch, settings.width), np.float32)
     engine.fill(audio, starts, out)  # compiles
     began = time.perf_counter()
     for _ in range(5):
         engine.fill(audio, starts, out)
-    return (time.perf_counter() - began) / (5 * BATCH)
+    return (time.perf_counter() - began) / (5 * engine.batch)
 
 
 def cost(plan: ExtractionPlan, corpus: Corpus, workers: int) -> str:
