@@ -8,8 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from asdl.features.errors import AsdlError
 from asdl.features.planes import Plane
 from asdl.features.settings import Settings
+from asdl.features.transform import FRAMINGS
 from asdl.pipeline.corpus.labelling import Labelling, Views
 
 
@@ -93,7 +95,8 @@ class Model:
     features : tuple of str
         The only feature sets that it takes, best first. By default any.
     time_pool : int
-        STFT frames that the loader averages into one.
+        STFT frames that the loader averages into one, at the task's usual `frames_per_label`. If
+        over 1, it scales with the store's, so that the network is given as many frames as ever.
     augment : bool
         Whether to shift clips in time and level, and apply the task's symmetries.
     task : {"speaker", "seld"}
@@ -136,6 +139,22 @@ class Model:
     def takes_overlap(self) -> bool:
         """A network that learns one array has one position a frame, in training and in tests."""
         return self.any_array or not self.epochs
+
+    def pool_for(self, settings: Settings) -> int:
+        """The STFT frames that the loader averages into one, with these settings."""
+        if self.time_pool == 1:
+            return 1
+        each, usual = settings.frames_per_label, FRAMINGS[self.task].frames_per_label
+        if usual % self.time_pool:
+            raise AsdlError(f"The model's time_pool is {self.time_pool}. Make it divide {usual}.")
+        steps = usual // self.time_pool
+        if each % steps:
+            raise AsdlError(
+                f"The model averages the STFT frames of a label frame into {steps}, and "
+                f"frames_per_label is {each}. Extract with a multiple of {steps} under "
+                "`transform` in the manifest, or give another --model."
+            )
+        return each // steps
 
     def rate_for(self, feature: str) -> float:
         return self.feature_rates.get(feature, self.rate)

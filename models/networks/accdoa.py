@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from asdl.features.errors import AsdlError
 from asdl.models.network import Model, Network, Shape, convolution, convolve
 
 _TRACKS, _ACTIVE_ABOVE = 3, 0.5
@@ -17,6 +18,11 @@ _SHARES = [s for s in product(range(_TRACKS), repeat=_TRACKS) if len(set(s)) == 
 class MultiAccdoa(Network):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
+        if shape.width < 32:
+            raise AsdlError(
+                f"The model multi-accdoa pools 32 bins into one, and the width is {shape.width}. "
+                "Extract with 32 or more under `transform` in the manifest, or give --model coloc."
+            )
         self.classes, self.blocks = shape.labelling.events.classes, nn.Sequential()
         first_pool = (shape.settings.frames_per_label, 4)
         for inputs, pool in ((shape.channels, first_pool), (64, (1, 4)), (64, (1, 2))):

@@ -1,6 +1,7 @@
 """The CRNN of Berghi and Jackson: their Table 2, equation 2 and schedule."""
 
 from itertools import pairwise
+from math import prod
 
 import torch
 from torch import Tensor, nn
@@ -19,13 +20,36 @@ from asdl.models.network import (
 _EPOCHS = 50
 
 
+def _time_pools(shape: Shape) -> list[int]:
+    """What each block pools in time, so that the four leave one frame a label frame.
+
+    The first three take the least factors, and the last the rest. The paper's 16 gives four 2s.
+    """
+    pools, left = [], shape.settings.frames_per_label
+    for _ in range(3):
+        pools.append(next((factor for factor in range(2, left + 1) if left % factor == 0), 1))
+        left //= pools[-1]
+    return [*pools, left]
+
+
+def _training_bytes(shape: Shape) -> int:
+    """float32 input, and each block's maps and gradients, six times over.
+
+    A block has twice the filters of the last on half the bins, so only pooling in time saves any.
+    """
+    pools = _time_pools(shape)
+    maps = sum(64 // prod(pools[:block]) for block in range(len(pools)))
+    return 4 * shape.width * (2 * shape.channels + 6 * maps)
+
+
 class PaperCrnn(Network):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.blocks = nn.Sequential()
-        for inputs, width in pairwise((shape.channels, 64, 128, 256, 512)):
+        filters = pairwise((shape.channels, 64, 128, 256, 512))
+        for (inputs, width), pool in zip(filters, _time_pools(shape), strict=True):
             self.blocks.extend(
-                [*convolution(inputs, width), *convolution(width, width), nn.AvgPool2d(2)]
+                [*convolution(inputs, width), *convolution(width, width), nn.AvgPool2d((pool, 2))]
             )
         self.recurrent = nn.GRU(512, 256, num_layers=2, batch_first=True, bidirectional=True)
         self.dense = nn.Linear(512, 32)
@@ -62,6 +86,5 @@ PAPER = Model(
     rate_factor=_rate_factor,
     batch_clips=32,
     epoch_per_view=True,
-    # float32 input, and the maps and gradients of 64 + 32 + 16 + 8 filters a bin, six times over
-    training_bytes=lambda shape: 4 * shape.width * (2 * shape.channels + 6 * 120),
+    training_bytes=_training_bytes,
 )

@@ -38,7 +38,9 @@ def choose_recipe(
     keeps_band = manifest.band or found.catalog is None or found.catalog.band_measured
     band = old.settings.transform.band_hz if keeps_band else corpus.measured_band()
     settings = manifest.settings(rate, band)
-    if settings.is_met_by(old.settings):
+    needed_width = settings.width
+    if settings.is_met_by(old.settings) and manifest.transform.allows(old.settings.transform):
+        needed_width = _widened(settings, directions).width
         settings = old.settings
     task, view_deg = manifest.task, manifest.field_of_view
     wanted = replace(old, settings=settings, task=task, field_of_view_deg=view_deg, **given)
@@ -48,6 +50,12 @@ def choose_recipe(
         changes = records.differences(old.to_plain(), wanted.to_plain())
         fault = f"was made with other settings: {changes}"
     if fault is None:
+        if needed_width < settings.width:
+            log.warning(
+                f"{store} keeps its width of {settings.width} and its window of "
+                f"{settings.transform.window}. For this manifest's width of {needed_width}, give "
+                "another --store."
+            )
         return old
     if not overwrite:
         raise AsdlError(
@@ -65,14 +73,25 @@ def _new_settings(corpus: Corpus, directions: Directions) -> Settings:
         top_hz = narrow.transform.band_hz[1]
         extent = "is empty above" if top_hz < rate / 2 else "reaches"
         log.info(f"The spectrum {extent} {top_hz:.0f} Hz, so GCC-PHAT uses the band up to there.")
-    azimuths = np.concatenate([directions.labelled, directions.viewed])
-    settings = narrow.widened_for(azimuths)
+    settings = _widened(narrow, directions)
+    if not manifest.transform.allows(settings.transform):
+        needs = f"a width of {settings.width}"
+        if manifest.transform.window not in (None, settings.transform.window):
+            needs += f" and a window over {settings.transform.n_fft // 2}"
+        raise AsdlError(
+            f"{corpus.path}: the labels or views reach beyond the field of view, and their lags "
+            f"need {needs}. Give that under `transform`, or leave the section out."
+        )
     if settings != narrow:
         log.info(
             f"The labels or views reach beyond the field of view, so there are {settings.width} "
             f"lags and not {narrow.width}."
         )
     return settings
+
+
+def _widened(settings: Settings, directions: Directions) -> Settings:
+    return settings.widened_for(np.concatenate([directions.labelled, directions.viewed]))
 
 
 def _gaps_between_frames(settings: Settings) -> str | None:
@@ -97,10 +116,13 @@ def _cropped_labels(settings: Settings, corpus: Corpus, directions: Directions) 
         azimuths = Directions.gather([labels], labelling, array).labelled
         delays_s = array.delays_s(azimuths)
         if not transform.holds_delay(delays_s.max(initial=0)):
+            remedy = "a new store is made wide enough"
+            if corpus.manifest.transform.width:
+                remedy += " if `transform` leaves out the width"
             return (
                 f"holds lags up to {settings.width // 2 - 1}, but "
                 f"{beside(corpus.path, str(recording.labels))} has a talker at "
                 f"{azimuths[delays_s.argmax()]:.1f}°, whose lag is "
-                f"{delays_s.max() * transform.sample_rate:.1f}; a new store is made wide enough"
+                f"{delays_s.max() * transform.sample_rate:.1f}; {remedy}"
             )
     return None
