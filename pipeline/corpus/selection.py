@@ -1,5 +1,6 @@
 """What users type to choose features, channels, microphone subsets and SNRs."""
 
+import math
 import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,6 +14,7 @@ from asdl.pipeline.io.text import plain_number
 
 CLEAN = "clean"
 ALL_SNRS = (CLEAN, "40", "30", "20", "10", "0")
+NOISE_NAME = re.compile(r"[a-z][a-z0-9_-]{0,31}")
 Choices = str | float | Iterable[str | float]  # one value, several, or text with commas
 
 
@@ -34,17 +36,34 @@ def parse_features(text: str, usual: Sequence[str]) -> list[str]:
 
 
 def snr_name(snr: str | float) -> str:
-    """The one spelling of an SNR: `clean`, or its value in dB."""
-    text = plain_number(str(snr).lower().removesuffix("db"))
-    if text == CLEAN:
+    """The one spelling of an SNR: `clean`, its value in dB, or that after a noise, as `fan:5`."""
+    noise, colon, level = (part.strip() for part in str(snr).lower().rpartition(":"))
+    text = plain_number(level.removesuffix("db"))
+    if text == CLEAN and not colon:
         return CLEAN
-    if not re.fullmatch(r"[-+]?\d+(\.\d*)?", text) or not -60 <= float(text) <= 120:
-        raise AsdlError(f"{snr!r} is not an SNR. Give clean, or a number of dB from -60 to 120.")
-    return f"{float(text) + 0.0:g}"
+    is_level = re.fullmatch(r"[-+]?\d+(\.\d*)?", text) and -60 <= float(text) <= 120
+    if not is_level or (colon and not NOISE_NAME.fullmatch(noise)):
+        raise AsdlError(
+            f"{snr!r} is not an SNR. Give clean, a number of dB from -60 to 120, or a noise with "
+            "such a number, as in diffuse:10."
+        )
+    return f"{noise}{colon}{float(text) + 0.0:g}"
+
+
+def noise_and_level(snr: str) -> tuple[str, float]:
+    """The name of an SNR's noise, which is empty for the store's pink noise, and its dB."""
+    noise, _, level = snr.rpartition(":")
+    return noise, math.inf if snr == CLEAN else float(level)
 
 
 def ordered_snrs(snrs: Iterable[str]) -> list[str]:
-    return sorted(set(snrs), key=lambda snr: -1000 if snr == CLEAN else -float(snr))
+    """Clean, then each noise's falling levels."""
+
+    def rank(snr: str) -> tuple[str, float]:
+        noise, level_db = noise_and_level(snr)
+        return noise, -level_db
+
+    return sorted(set(snrs), key=rank)
 
 
 def parse_snrs(text: str) -> list[str]:
