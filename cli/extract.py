@@ -28,7 +28,8 @@ from asdl.cli.common import Command, manifest_option, part_option, store_option
     "--snr",
     show_default="the manifest's",
     help="The signal-to-noise ratios in dB at which to add pink noise, such as clean,10. "
-    "all is clean,40,30,20,10,0.",
+    "all is clean,40,30,20,10,0. diffuse:10 is a diffuse field, and fan:5 the manifest's noise "
+    "named fan.",
 )
 @click.option(
     "--seed", type=int, show_default="the store's, or 0", help="The random seed of the noise."
@@ -37,7 +38,22 @@ from asdl.cli.common import Command, manifest_option, part_option, store_option
     "--noise",
     type=click.Choice(["independent", "diffuse"]),
     show_default="the store's, or independent",
-    help="Whether each microphone gets its own noise, or that of a diffuse sound field.",
+    help="Whether a plain SNR gives each microphone its own noise, or a diffuse sound field.",
+)
+@click.option(
+    "--gain-error",
+    type=float,
+    metavar="DB",
+    show_default="the store's, or 0",
+    help="Give each recording's microphones random gains, with this standard deviation.",
+)
+@click.option(
+    "--position-error",
+    type=float,
+    metavar="METRES",
+    show_default="the store's, or 0",
+    help="Delay each recording's channels as if the microphones were misplaced, with this "
+    "standard deviation on each axis.",
 )
 @click.option(
     "--dtype",

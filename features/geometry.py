@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from asdl.features.arrays import Doubles
+from asdl.features.arrays import Doubles, Floats
 from asdl.features.errors import AsdlError
 
 MAX_MICS = 256
@@ -85,6 +85,16 @@ def line_axis_deg(positions: Doubles) -> float | None:
 def diffuse_coherence(positions: Doubles, frequencies_hz: Doubles, speed: float) -> Doubles:
     """sin(kr) / kr for every pair of microphones: (frequency, mic, mic)."""
     return np.sinc(2 * frequencies_hz[:, None, None] * distances_m(positions) / speed)
+
+
+def diffuse_mixing(positions: Doubles, frequencies_hz: Doubles, speed: float) -> Floats:
+    """Square roots of `diffuse_coherence`, which give independent signals that coherence."""
+    roots = np.empty((len(frequencies_hz), len(positions), len(positions)), np.float32)
+    for first in range(0, len(roots), 64):
+        some = slice(first, first + 64)
+        values, axes = np.linalg.eigh(diffuse_coherence(positions, frequencies_hz[some], speed))
+        roots[some] = axes * np.sqrt(np.maximum(values, 0))[:, None] @ axes.transpose(0, 2, 1)
+    return roots
 
 
 def wrapped_deg(angle_deg: ArrayLike) -> Doubles:

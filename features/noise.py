@@ -1,80 +1,97 @@
-"""Pink noise that is the same whichever stretch of it is asked for, and in whatever order.
+"""Noise as an array hears it: independent at each microphone, diffuse, or from one direction."""
 
-It is a chain of segments. Each is drawn in the frequency domain from a seed of its own, and fades
-into the next at constant power.
-"""
-
-import hashlib
 from functools import lru_cache
 
 import numpy as np
 import scipy.fft
 
 from asdl.features import geometry
-from asdl.features.arrays import Floats
+from asdl.features.arrays import Floats, Phasors
+from asdl.features.segments import Chain, delay_response, fft_size, filtered
 from asdl.features.settings import Settings
+from asdl.features.stft import Read
 
+INDEPENDENT, DIFFUSE = "independent", "diffuse"
+SOUND_FIELDS = (INDEPENDENT, DIFFUSE)
+SoundField = str | float  # one of those, or the azimuth in degrees of a plane wave
 LOWEST_HZ = 20.0
 _BINS_PER_MIX = 16  # neighbouring bins, under 16 Hz in all, that share one mixing matrix
 
 
-class PinkNoise:
-    """Power ∝ 1/f from 20 Hz up, with an expected mean of 1 on each microphone."""
+def pink_noise(settings: Settings, key: int, field: SoundField) -> Read:
+    """Power ∝ 1/f from 20 Hz up, with an expected mean of 1 on each microphone.
 
-    def __init__(self, settings: Settings, seed: int, name: str, *, diffuse: bool) -> None:
-        self._settings, self._diffuse = settings, diffuse
-        self._key = int.from_bytes(hashlib.sha256(f"{seed}:{name}".encode()).digest())
-        self._size = 1 << settings.transform.sample_rate.bit_length()  # one to two seconds
-        self._fade = self._size // 8
-        self._kept: dict[int, Floats] = {}
+    Each segment is drawn in the frequency domain, from a seed of its own.
+    """
+    rate = settings.transform.sample_rate
+    size = fft_size(rate)
+    sources = settings.array.channels if isinstance(field, str) else 1
 
-    def read(self, start: int, stop: int) -> Floats:
-        """Samples start:stop, as (channels, samples)."""
-        hop = self._size - self._fade
-        numbers = range(start // hop, (stop - 1 + self._fade) // hop + 1)
-        self._kept = {n: self._kept[n] if n in self._kept else self._segment(n) for n in numbers}
-        out = np.zeros((self._settings.array.channels, stop - start), np.float32)
-        for number, segment in self._kept.items():
-            origin = number * hop - self._fade
-            low, high = max(start, origin), min(stop, origin + self._size)
-            out[:, low - start : high - start] += segment[:, low - origin : high - origin]
-        return out
-
-    def _segment(self, number: int) -> Floats:
-        rng = np.random.default_rng([self._key, number])
-        shape = (self._settings.array.channels, self._size // 2)
-        phases = rng.random(shape, np.float32) * np.float32(2 * np.pi)
-        spectrum = np.zeros((shape[0], shape[1] + 1), np.complex64)
-        amplitudes = _amplitudes(self._settings.transform.sample_rate, self._size)
+    def segment(number: int) -> Floats:
+        rng = np.random.default_rng([key, number])
+        phases = rng.random((sources, size // 2), np.float32) * np.float32(2 * np.pi)
+        spectrum = np.zeros((sources, size // 2 + 1), np.complex64)
         for part, wave in ((spectrum.real, np.cos(phases)), (spectrum.imag, np.sin(phases))):
-            if self._diffuse:
-                bands = wave.reshape(shape[0], -1, _BINS_PER_MIX).transpose(1, 0, 2)
-                mixed = _mixing(self._settings, self._size) @ bands
-                wave = mixed.transpose(1, 0, 2).reshape(shape)
-            np.multiply(wave, amplitudes, out=part[:, :-1])
-        segment: Floats = scipy.fft.irfft(spectrum)
-        rise = np.sin(np.pi / 2 * (np.arange(self._fade) + 0.5) / self._fade).astype(np.float32)
-        segment[:, : self._fade] *= rise
-        segment[:, -self._fade :] *= rise[::-1]
-        return segment
+            if field == DIFFUSE:
+                wave = _mixed(wave, settings)
+            np.multiply(wave, _amplitudes(rate), out=part[:, :-1])
+        if not isinstance(field, str):
+            spectrum = spectrum * _arrival(settings, field)
+        return np.asarray(scipy.fft.irfft(spectrum))
+
+    return Chain(segment, size, fade=size // 8).read
+
+
+def spatialised(mono: Read, samples: int, settings: Settings, key: int, field: SoundField) -> Read:
+    """One channel as a plane wave, or else as a diffuse field.
+
+    For the latter it passes through a burst of decaying noise for each microphone, as through a
+    room's late echoes, and the results are mixed to the right coherence. Each segment has new
+    bursts, so that their chance colours and correlations average out.
+    """
+    size = fft_size(settings.transform.sample_rate)
+    if not isinstance(field, str):
+        return filtered(mono, samples, size, lambda number: _arrival(settings, field))
+    decay = np.exp(-np.linspace(0, 3, size // 8, dtype=np.float32))
+    decay /= np.linalg.norm(decay)
+
+    def echoes(number: int) -> Phasors:
+        rng = np.random.default_rng([key, number])
+        bursts = rng.standard_normal((settings.array.channels, len(decay)), np.float32) * decay
+        response: Phasors = scipy.fft.rfft(bursts, size)
+        for part in (response.real, response.imag):
+            part[:, :-1] = _mixed(np.ascontiguousarray(part[:, :-1]), settings)
+        return response
+
+    return filtered(mono, samples, size, echoes, fade=size // 16)
 
 
 @lru_cache(maxsize=4)
-def _amplitudes(sample_rate: int, size: int) -> Floats:
+def _amplitudes(sample_rate: int) -> Floats:
+    size = fft_size(sample_rate)
     frequencies = np.arange(size // 2) * sample_rate / size
     power = (frequencies >= LOWEST_HZ) / np.maximum(frequencies, LOWEST_HZ)
     return np.asarray(size * np.sqrt(power / (2 * power.sum())), np.float32)
 
 
+@lru_cache(maxsize=4)
+def _arrival(settings: Settings, azimuth_deg: float) -> Phasors:
+    positions = settings.array.positions
+    lead_m = (positions - positions.mean(axis=0)) @ geometry.direction(azimuth_deg)
+    return delay_response(-lead_m / settings.array.speed_of_sound, settings.transform.sample_rate)
+
+
+def _mixed(independent: Floats, settings: Settings) -> Floats:
+    """Values (mic, bin) that now have a diffuse field's coherence."""
+    bands = independent.reshape(len(independent), -1, _BINS_PER_MIX).transpose(1, 0, 2)
+    return np.asarray((_mixing(settings) @ bands).transpose(1, 0, 2).reshape(independent.shape))
+
+
 @lru_cache(maxsize=1)
-def _mixing(settings: Settings, size: int) -> Floats:
-    """Square roots of a diffuse field's coherence: (band, mic, mic)."""
-    centre_bins = np.arange(_BINS_PER_MIX / 2, size // 2, _BINS_PER_MIX)
-    centres = centre_bins * settings.transform.sample_rate / size
-    positions, speed = settings.array.positions, settings.array.speed_of_sound
-    roots = np.empty((len(centres), len(positions), len(positions)), np.float32)
-    for first in range(0, len(centres), 64):
-        some = slice(first, first + 64)
-        values, axes = np.linalg.eigh(geometry.diffuse_coherence(positions, centres[some], speed))
-        roots[some] = axes * np.sqrt(np.maximum(values, 0))[:, None] @ axes.transpose(0, 2, 1)
-    return roots
+def _mixing(settings: Settings) -> Floats:
+    rate = settings.transform.sample_rate
+    size = fft_size(rate)
+    centres_hz = np.arange(_BINS_PER_MIX / 2, size // 2, _BINS_PER_MIX) * rate / size
+    return geometry.diffuse_mixing(
+        settings.array.positions, centres_hz, settings.array.speed_of_sound
+    )

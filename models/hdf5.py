@@ -24,7 +24,8 @@ from asdl.models.windows import clip_starts
 from asdl.pipeline.corpus.selection import CLEAN, snr_name
 from asdl.pipeline.io import files
 from asdl.pipeline.messages import counted, log, progress, size_text
-from asdl.pipeline.store.reader import Stack, Store, open_store
+from asdl.pipeline.store.reader import Store, open_store
+from asdl.pipeline.store.stack import Stack
 
 DEVELOPMENT, TEST, SCALER = "development_dataset.h5", "test_dataset.h5", "feature_scaler.h5"
 _SPLITS = {DEVELOPMENT: ("train", "val"), TEST: ("test",)}

@@ -17,7 +17,7 @@ from scipy.signal import resample_poly
 from asdl import pipeline
 from asdl.features import AsdlError, compute
 from asdl.pipeline import open_store
-from asdl.pipeline.extraction.survey import noise_of
+from asdl.pipeline.extraction.mixing import AddedNoise
 
 SUBSETS = {"3": [3, 1, 4], "wide": [4, 1]}
 
@@ -56,7 +56,7 @@ def test_blockwise_subset_equals_the_whole_computed_alone(grid, feature, mics, c
 
 def test_noise_is_one_draw_at_the_stated_snr(grid):
     store, audio = grid
-    noise = noise_of(store.recipe, "r0").read(0, audio.shape[1])
+    noise = AddedNoise.usual(store.recipe, "r0", audio.shape[1]).reader()(0, audio.shape[1])
     noise *= np.sqrt(np.mean(audio**2) / np.mean(noise**2) / 10)
     for feature in ("gcc-ref", "bf3"):
         twins.assert_same(
@@ -75,9 +75,10 @@ def test_snr_measured_from_the_stored_spectra(tmp_path, store):
         db, phase = np.split(opened.read("r0", feature="magphase", snr=snr).astype(float), 2)
         return 10 ** (db / 20) * np.exp(1j * phase)
 
-    noise = twins.stft(noise_of(opened.recipe, "r0").read(0, 64_000), 8000, 30, 512)
+    drawn = AddedNoise.usual(opened.recipe, "r0", 64_000).reader()(0, 64_000)
+    noise = twins.stft(drawn, 8000, 30, 512)
     unit = np.mean(np.abs(noise[..., opened.settings.linear_bins]) ** 2)
-    unit /= np.mean(noise_of(opened.recipe, "r0").read(0, 64_000) ** 2)
+    unit /= np.mean(drawn**2)
     for snr in (20, 0):
         added = np.mean(np.abs(spectra(snr) - spectra("clean")) ** 2) / unit
         assert 10 * np.log10(np.mean(for_snr**2) / added) == pytest.approx(snr, abs=0.1)

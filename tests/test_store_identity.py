@@ -75,7 +75,7 @@ def test_a_first_extraction_that_is_overtaken_writes_nothing(manifest, store, mo
 
     def overtaken(self):
         monkeypatch.undo()
-        extraction.run_extraction(replace(self.options, seed=2), Workers(1))
+        extraction.run_extraction(replace(self.options, recipe={"seed": 2}), Workers(1))
         winners.update(tree(store))
         claim_store(self)
 

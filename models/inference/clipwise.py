@@ -12,7 +12,7 @@ from asdl.models.levels import remove_gain
 from asdl.models.network import Network
 from asdl.models.runs.checkpoint import Checkpoint
 from asdl.models.windows import overlapping
-from asdl.pipeline.store.reader import Stack
+from asdl.pipeline.store.stack import Stack
 
 _BATCH = 8
 Reader = Callable[[int, Floats], None]  # fills a clip's features, given its first label frame

@@ -18,7 +18,8 @@ from asdl.models.runs.checkpoint import Checkpoint
 from asdl.models.tasks.speaker.tracks import MOST_AT_ONCE, Found, rows_of
 from asdl.models.tasks.speaker.writing import in_views
 from asdl.models.tasks.task import Predicted
-from asdl.pipeline.store.reader import Stack, Store
+from asdl.pipeline.store.reader import Store
+from asdl.pipeline.store.stack import Stack
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from asdl.models.networks.steered.network import Inputs, SteeredNetwork
 from asdl.models.networks.steered.spectra import AudioSpectra, CachedSpectra
 from asdl.models.networks.steered.steering import Steerer
 from asdl.models.networks.steered.timing import FRAMES_A_STEP, step_rate, under_middles
-from asdl.pipeline.store.reader import Stack
+from asdl.pipeline.store.stack import Stack
 
 _STEPS_AT_ONCE = 160
 _PEAK_DEG, _MEAN_CELLS = 15, 3  # how far a peak reaches, and the part of it that gives its place

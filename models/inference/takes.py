@@ -21,7 +21,8 @@ from asdl.pipeline.corpus.corpus import Corpus
 from asdl.pipeline.corpus.selection import comma_text, parse_channels
 from asdl.pipeline.io.audio import Audio, inspect_audio
 from asdl.pipeline.messages import counted
-from asdl.pipeline.store.reader import Stack, Store
+from asdl.pipeline.store.reader import Store
+from asdl.pipeline.store.stack import Stack
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ from asdl.features.planes import Subset
 from asdl.features.settings import DIAGONAL_LOADING, Settings
 from asdl.features.transform import FRAMINGS
 from asdl.pipeline.corpus.labelling import Events, Labelling, Views
+from asdl.pipeline.corpus.noises import Noise, by_lower_case_name, check_known
 from asdl.pipeline.corpus.selection import CLEAN, parse_channels, parse_snrs
 from asdl.pipeline.io import files
 from asdl.pipeline.io.text import plain_number
@@ -156,6 +157,9 @@ class Rig(Section):
     speed_of_sound: Number = SPEED_OF_SOUND
     diagonal_loading: Number = DIAGONAL_LOADING
     snr: Annotated[list[str], OneOrMore] = Field(default_factory=lambda: [CLEAN])
+    noises: Annotated[dict[str, Noise], BeforeValidator(by_lower_case_name)] = Field(
+        default_factory=dict
+    )
     band: tuple[Number, Number] | None = None
     array: Array
     views: Views = Views()
@@ -176,6 +180,21 @@ class Rig(Section):
         if self.task != "seld" and self.events != Events():
             raise ValueError("events is for `task: seld`. Add that, or remove events.")
         return self
+
+    @model_validator(mode="after")
+    def _names_its_noises(self) -> Self:
+        check_known(self.snr, self.noises)
+        return self
+
+    def away_from(self, manifest: Path) -> Self:
+        """The rig of that file, for writing in another folder."""
+        noises = dict(self.noises)
+        for name, noise in self.noises.items():
+            if noise.audio:
+                noises[name] = noise.model_copy(
+                    update={"audio": str(beside(manifest, noise.audio))}
+                )
+        return self.model_copy(update={"noises": noises})
 
     def without_picking(self) -> Self:
         """The rig for files that hold only the array's own channels."""
@@ -235,7 +254,7 @@ def beside(manifest: Path, name: str) -> Path:
 
 def write_manifest(path: Path, rig: Rig, recordings: Sequence[Recording], heading: str) -> None:
     """`heading` is comment lines for the top of the file."""
-    tree = rig.model_dump(mode="json", exclude_defaults=True, exclude={"recordings"})
+    tree = rig.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude={"recordings"})
     tree["recordings"] = [
         r.model_dump(exclude_none=True) | {"audio": r.audio if len(r.audio) > 1 else r.audio[0]}
         for r in recordings

@@ -3,8 +3,10 @@
 import operator
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from typing import Any
 
 from asdl.features.errors import AsdlError, check_choice, check_range
+from asdl.features.noise import SOUND_FIELDS
 from asdl.pipeline.corpus.selection import Choices
 from asdl.pipeline.execution.threads import Workers
 from asdl.pipeline.extraction.extraction import (
@@ -16,7 +18,7 @@ from asdl.pipeline.store.codec import CODECS
 from asdl.pipeline.store.reader import Store
 from asdl.pipeline.store.writer import inspect_store
 
-_NOISES = ("independent", "diffuse")
+_MOST_GAIN_ERROR_DB, _MOST_POSITION_ERROR_M = 10, 0.05
 _MOST_WORKERS, _USUAL_BATCH_JOBS = 4096, 4
 
 
@@ -29,6 +31,8 @@ def extract(
     snr: Choices | None = None,
     seed: int | None = None,
     noise: str | None = None,
+    gain_error: float | None = None,
+    position_error: float | None = None,
     dtype: str | None = None,
     workers: int | None = None,
     scheduler: str | Path | None = None,
@@ -53,12 +57,17 @@ def extract(
         Microphone subsets, each by its count or its name in the manifest: ``[4, "wide"]`` or
         ``"2..16"``. They are not channel numbers. By default the whole array.
     snr : float, str or list, optional
-        "clean" or levels in dB of added pink noise, such as ``["clean", 10]``; or "all". By
-        default the manifest's.
+        "clean" or levels in dB of added pink noise, such as ``["clean", 10]``; or "all". A
+        level may follow "diffuse" or one of the manifest's noises, as in "fan:5". By default the
+        manifest's.
     seed : int, optional
         Fixes the noise. By default the store's, or 0.
     noise : {"independent", "diffuse"}, optional
-        How the noise relates between microphones. By default the store's, or independent.
+        How the noise of a plain level relates between microphones. By default the store's, or
+        independent.
+    gain_error, position_error : float, optional
+        Standard deviations, in dB and in metres, of errors that each recording's microphones are
+        given. By default the store's, or none.
     dtype : {"float16", "float32"}, optional
         The type of the stored values. By default the store's, or float16.
     workers : int, optional
@@ -85,12 +94,14 @@ def extract(
     >>> store.snrs
     ['clean', '10']
     """
-    if seed is not None:
-        seed = operator.index(seed)  # the store's records cannot hold one of NumPy's integers
+    recipe = _recipe_fields(seed, noise, gain_error, position_error, dtype)
+    if not 0 <= part[0] < part[1]:
+        raise AsdlError(f"part is {part}. Give (i, n), with i from 0 to n - 1.")
+    if overwrite and part[1] > 1:
+        raise AsdlError("--overwrite would let parts delete each other's work. Run it alone.")
     options = ExtractionOptions(
-        Path(manifest), Path(store), features, mics, snr, seed, noise, dtype, part, overwrite
+        Path(manifest), Path(store), features, mics, snr, recipe, part, overwrite
     )
-    _check_options(options)
     if workers is not None:
         check_range("workers", workers, 1, _MOST_WORKERS)
     if scheduler and (jobqueue or workers):
@@ -105,18 +116,32 @@ def extract(
     return Store(root, inspect_store(root).requests)
 
 
-def _check_options(options: ExtractionOptions) -> None:
-    if options.seed is not None and options.seed < 0:
-        raise AsdlError(f"seed is {options.seed}. Give 0 or more.")
-    if options.noise is not None:
-        check_choice("noise", options.noise, _NOISES)
-    if options.dtype is not None:
-        check_choice("dtype", options.dtype, CODECS)
-    part, parts = options.part
-    if not 0 <= part < parts:
-        raise AsdlError(f"part is {options.part}. Give (i, n), with i from 0 to n - 1.")
-    if options.overwrite and parts > 1:
-        raise AsdlError("--overwrite would let parts delete each other's work. Run it alone.")
+def _recipe_fields(
+    seed: int | None,
+    noise: str | None,
+    gain_error: float | None,
+    position_error: float | None,
+    dtype: str | None,
+) -> dict[str, Any]:
+    """Those that are given, as plain numbers: the store's records cannot hold NumPy's."""
+    given: dict[str, Any] = {}
+    if seed is not None:
+        if seed < 0:
+            raise AsdlError(f"seed is {seed}. Give 0 or more.")
+        given["seed"] = operator.index(seed)
+    if noise is not None:
+        check_choice("noise", noise, SOUND_FIELDS)
+        given["noise"] = noise
+    if gain_error is not None:
+        check_range("The gain error, in dB,", gain_error, 0, _MOST_GAIN_ERROR_DB)
+        given["gain_error_db"] = float(gain_error)
+    if position_error is not None:
+        check_range("The position error, in metres,", position_error, 0, _MOST_POSITION_ERROR_M)
+        given["position_error_m"] = float(position_error)
+    if dtype is not None:
+        check_choice("dtype", dtype, CODECS)
+        given["dtype"] = dtype
+    return given
 
 
 def _workers(

@@ -10,20 +10,12 @@ from asdl.features.arrays import Bytes, Doubles, Floats, Ints
 from asdl.features.engine import BATCH, Engine, whole_tiles
 from asdl.features.kernels.simd import aligned_zeros
 from asdl.features.stft import excerpt
-from asdl.pipeline.corpus.selection import CLEAN
 from asdl.pipeline.execution.threads import WorkContext
-from asdl.pipeline.extraction.survey import noise_of
+from asdl.pipeline.extraction.mixing import AddedNoise, mismatch_of, noise_gain
 from asdl.pipeline.io import files
 from asdl.pipeline.io.audio import Audio
 from asdl.pipeline.store import shards
 from asdl.pipeline.store.banks import Bank
-
-
-def noise_gain(power: float, noise_power: float | None, snr: str) -> np.float32:
-    """What to multiply a recording's noise by."""
-    if snr == CLEAN or not noise_power:
-        return np.float32(0)
-    return np.float32(np.sqrt(power / noise_power * 10 ** (-float(snr) / 10)))
 
 
 @dataclass(frozen=True)
@@ -33,6 +25,7 @@ class BlockWork:
     audio: Audio
     banks: list[Bank]  # the same planes at different SNRs, which share the audio and the noise
     block: int
+    noise: AddedNoise
 
     @property
     def weight(self) -> int:
@@ -60,15 +53,17 @@ class BlockWork:
         bank = banks[0]
         settings, form, source = bank.recipe.settings, bank.form, bank.source
         frames = shards.block_frames(bank.frames, self.block)
-        noise, encoder = noise_of(bank.recipe, source.id), _Encoder(bank)
-        gains = [noise_gain(source.power, source.noise_power, bank.snr) for bank in banks]
+        noise, encoder = self.noise.reader(), _Encoder(bank)
+        gains = [noise_gain(source, bank.snr) for bank in banks]
+        mismatch = mismatch_of(bank.recipe, source.id)
         sums = np.zeros((len(banks), form.planes, 2, form.width))
-        with self.audio.open() as read:
+        with self.audio.open() as recorded:
+            read = mismatch.applied(recorded, source.samples, self.audio.sample_rate)
             for first in frames[:: shards.CHUNK_FRAMES]:
                 count = min(shards.CHUNK_FRAMES, frames.stop - first)
                 span = (source.samples, settings, first, first + whole_tiles(count))
                 clean, starts = excerpt(read, *span)
-                unit_noise = excerpt(noise.read, *span)[0] if any(gains) else clean
+                unit_noise = excerpt(noise, *span)[0] if any(gains) else clean
                 for out, gain, total in zip(outs, gains, sums, strict=True):
                     context.check()
                     audio = clean + gain * unit_noise if gain else clean

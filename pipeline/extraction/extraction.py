@@ -4,8 +4,9 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 from asdl.features.arrays import Floats
 from asdl.features.errors import AsdlError
@@ -13,7 +14,7 @@ from asdl.features.planes import Subset
 from asdl.pipeline.corpus import selection
 from asdl.pipeline.corpus.corpus import open_corpus
 from asdl.pipeline.corpus.labels.talker import most_at_once
-from asdl.pipeline.corpus.liveness import check_reference
+from asdl.pipeline.corpus.noises import check_known
 from asdl.pipeline.corpus.selection import Choices
 from asdl.pipeline.execution.threads import Workers
 from asdl.pipeline.extraction import forecast
@@ -21,7 +22,8 @@ from asdl.pipeline.extraction.blocks import BlockWork
 from asdl.pipeline.extraction.coverage import Directions
 from asdl.pipeline.extraction.plan import ExtractionPlan, make_plan, share
 from asdl.pipeline.extraction.recipes import choose_recipe
-from asdl.pipeline.extraction.survey import Surveyed, survey
+from asdl.pipeline.extraction.sources import Sources
+from asdl.pipeline.extraction.survey import Surveyed
 from asdl.pipeline.io import files
 from asdl.pipeline.messages import counted, duration_text, log, size_text
 from asdl.pipeline.store import nodes, records, writer
@@ -45,9 +47,7 @@ class ExtractionOptions:
     features: Choices
     mics: Choices | None
     snr: Choices | None
-    seed: int | None
-    noise: str | None
-    dtype: str | None
+    recipe: dict[str, Any]  # those of a `Recipe`'s own fields that were given
     part: tuple[int, int]
     overwrite: bool
 
@@ -71,7 +71,7 @@ def run_extraction(options: ExtractionOptions, workers: Workers) -> None:
     extraction.survey(plan, workers)
 
     extraction.claim_store()
-    extraction.delete_changed_recordings()
+    extraction.delete_changed()
     extraction.write_catalog()
     plan = extraction.plan()  # again, now that the audio is known
     extraction.write_request(plan)
@@ -96,15 +96,20 @@ class _Extraction:
             corpus.settings,
             task_of(corpus),
         )
+        check_known(self.wanted.snrs, manifest.noises)
         self.found = writer.inspect_store(self.root)
         self.entries: dict[str, Entry] = {}
         self.labels: dict[str, Floats] = {}
         directions = Directions.gather(
             self._read_labels(), manifest.labelling, corpus.settings.array
         )
-        given = {"dtype": options.dtype, "seed": options.seed, "noise": options.noise}
         self.recipe = choose_recipe(
-            options.store, self.found, corpus, directions, given, overwrite=options.overwrite
+            options.store,
+            self.found,
+            corpus,
+            directions,
+            options.recipe,
+            overwrite=options.overwrite,
         )
         self.replacing = self.found.recipe not in (None, self.recipe)
         if self.replacing:
@@ -118,9 +123,7 @@ class _Extraction:
             manifest.events,
         )
         self.strays: dict[Path, str] = {}  # banks of other settings or audio, and where they lie
-        self.changed: list[str] = []  # recordings whose audio is not what the store took in
-        known = (writer.known_source(self.root, name) for name in corpus.audio)
-        self.sources = {source.id: source for source in known if source and not self.replacing}
+        self.sources = Sources(self.root, corpus, self.catalog, self.wanted, is_new=self.replacing)
         frames = {name: self.recipe.settings.frames(a.samples) for name, a in corpus.audio.items()}
         self.mine = share(frames, *options.part)
 
@@ -145,8 +148,8 @@ class _Extraction:
 
     def plan(self) -> ExtractionPlan:
         """For the whole corpus. Audio that has not been surveyed yet counts as new."""
-        declared = declared_banks(self.found.requests)
-        find = partial(writer.unlisted_folders, self.root, self.recipe, self.sources.values())
+        declared, known = declared_banks(self.found.requests), self.sources.known
+        find = partial(writer.unlisted_folders, self.root, self.recipe, known.values())
         if unlisted := find(declared):
             # Another part may just have begun them, in which case its request is there by now.
             self.found = writer.inspect_store(self.root)
@@ -159,7 +162,7 @@ class _Extraction:
             else:
                 self.strays[folder] = source.id
         sources = [
-            self.sources.get(name) or Source(name, audio.samples, "", "", 0.0, None)
+            known.get(name) or Source(name, audio.samples, "", "", 0.0, None)
             for name, audio in self.corpus.audio.items()
         ]
         return make_plan(self.root, self.recipe, sources, self.wanted, declared, lost)
@@ -186,42 +189,14 @@ class _Extraction:
             )
 
     def survey(self, plan: ExtractionPlan, workers: Workers) -> None:
-        noisy = self.wanted.snrs != [selection.CLEAN]
+        known, mine, overwrite = self.sources.known, set(self.mine), self.options.overwrite
         for name in self.strays.values():  # whatever left them may have measured its own noise
-            self.sources[name] = replace(self.sources[name], noise_power=None)
-
-        def is_known(name: str) -> bool:
-            source, stamp = self.sources.get(name), self.corpus.audio[name].stamp
-            return bool(source and source.stamp == stamp and (source.noise_power or not noisy))
-
-        unknown = {name for name in self.mine if not is_known(name)}
+            known[name] = replace(known[name], noise_power=None)
         adding, finishing = self._noise_with_dc(plan)
-        read = unknown | adding | finishing
-        surveyed = survey(
-            {name: audio for name, audio in self.corpus.audio.items() if name in read},
-            self.recipe,
-            workers,
-            with_noise=noisy,
-            with_band_check=self.catalog.band_measured,
-        )
-        for name in sorted(unknown):
-            for reference in self.wanted.references:
-                channel = self.corpus.audio[name].channel_name(reference)
-                check_reference(channel, reference, surveyed[name].channel_powers)
-            old, new = self.sources.get(name), surveyed[name].source
-            if old and old.digest == new.digest:
-                new = replace(old, stamp=new.stamp, noise_power=old.noise_power or new.noise_power)
-            elif old and not self.options.overwrite:
-                raise AsdlError(
-                    f"{self.corpus.audio[name].paths[0]} has changed since {self.options.store} "
-                    f"took in recording {name!r}. Add --overwrite to compute changed recordings "
-                    "again."
-                )
-            elif old:
-                self.changed.append(name)
-            self.sources[name] = new
-        if noisy:
-            self._check_noise_level(surveyed, adding.union(self.changed), finishing)
+        surveyed = self.sources.survey_audio(mine, adding | finishing, workers, overwrite=overwrite)
+        if self.wanted.snrs != [selection.CLEAN]:
+            self._check_noise_level(surveyed, adding.union(self.sources.changed), finishing)
+        self.sources.survey_noises(mine, workers, overwrite=overwrite)
 
     def _noise_with_dc(self, plan: ExtractionPlan) -> tuple[set[str], set[str]]:
         """In format 1, the recordings to get new noisy banks, and those to have some finished.
@@ -270,13 +245,17 @@ class _Extraction:
         else:
             writer.claim(self.root, self.catalog)
 
-    def delete_changed_recordings(self) -> None:
-        for name in self.changed:
+    def delete_changed(self) -> None:
+        for name in self.sources.changed:
             writer.remove(records.recording_folder(self.root, name))
+        for name, noise in self.sources.changed_draws:
+            writer.remove_noise(self.root, name, noise)
 
     def write_catalog(self) -> None:
         writer.write(self.recipe.files(self.root), sync=True)
         writer.write(self.catalog.files(self.root), sync=True)
+        for noise in self.sources.noises.values():
+            writer.write(noise.record.files(self.root))
 
     def write_request(self, plan: ExtractionPlan) -> None:
         """Declare the new banks before any is begun, and write the constants that they use."""
@@ -295,7 +274,7 @@ class _Extraction:
             name = recording.id
             if name not in self.mine:
                 continue
-            writer.write(self.sources[name].files(self.root))
+            writer.write(self.sources.known[name].files(self.root))
             labels = self.labels[name] if name in self.labels else labels_of(self.corpus, recording)
             if labels is None:
                 writer.remove(records.recording_folder(self.root, name) / "labels")
@@ -322,17 +301,18 @@ class _Extraction:
             if not bank.is_sealed and bank.is_labelled_as_another():
                 missing = _mark_all_damaged(bank)
             writer.write(bank.files())
+            noise, _ = selection.noise_and_level(bank.snr)
             for block in sorted(self.mine[name].intersection(missing)):
-                sharing_audio[name, block, bank.planes].append(bank)
+                sharing_audio[name, noise, block, bank.planes].append(bank)
+        added_noise = cache(self.sources.added_noise)
         return [
-            BlockWork(self.corpus.audio[name], banks, block)
-            for (name, block, _), banks in sharing_audio.items()
+            BlockWork(self.corpus.audio[name], banks, block, added_noise(name, noise))
+            for (name, noise, block, _), banks in sharing_audio.items()
         ]
 
     def finish(self, work: list[BlockWork], seconds: float) -> None:
         for bank in {bank for item in work for bank in item.banks}:
-            files.sweep(bank.shard_path(0).parent)
-            files.sweep(bank.sums_path(0).parent)
+            writer.sweep_bank(bank)
         if records.read_recipe(self.root) != self.recipe:
             raise AsdlError(
                 f"Another command gave {self.options.store} other settings. Use two stores."

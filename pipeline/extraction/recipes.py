@@ -23,14 +23,15 @@ def choose_recipe(
     found: Contents,
     corpus: Corpus,
     directions: Directions,
-    options: dict[str, Any],
+    given: dict[str, Any],
     *,
     overwrite: bool,
 ) -> Recipe:
-    """`options` are the dtype, seed and noise. Those that are None stay as the store has them."""
-    given = {name: value for name, value in options.items() if value is not None}
+    """`given` has some of the recipe's own fields. The others stay as the store has them."""
     if given.get("noise") == "diffuse":
         corpus.settings.array.require_positions("Diffuse noise")
+    if given.get("position_error_m") and corpus.settings.array.ambisonic:
+        raise AsdlError("Ambisonic channels have no positions. Leave out --position-error.")
     old, manifest, rate = found.recipe, corpus.manifest, corpus.settings.transform.sample_rate
     if old is None:
         settings = _new_settings(corpus, directions)

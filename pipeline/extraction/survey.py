@@ -2,32 +2,44 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from asdl.features.arrays import Doubles, Floats
-from asdl.features.noise import PinkNoise
+from asdl.features.stft import Read
 from asdl.pipeline.corpus.corpus import check_band, recording_end_hz
-from asdl.pipeline.execution.threads import WorkContext, Workers
+from asdl.pipeline.execution.threads import R, WorkContext, Workers, WorkItem
+from asdl.pipeline.extraction.mixing import AddedNoise
 from asdl.pipeline.io.audio import Audio
 from asdl.pipeline.store import nodes
-from asdl.pipeline.store.records import Recipe, Source
+from asdl.pipeline.store.records import Recipe
 
 # The digest of a recording depends on these two: they are part of the store's format.
 _SPAN, _PIECE = 2**21, 2**15
 
 
-def noise_of(recipe: Recipe, name: str) -> PinkNoise:
-    return PinkNoise(recipe.settings, recipe.seed, name, diffuse=recipe.noise == "diffuse")
-
-
 @dataclass(frozen=True)
 class Surveyed:
-    source: Source
-    excess_db: float  # by which `source.power` overstates the signal: in format 1, DC is in it
+    digest: str
+    means: Doubles  # of each channel
     channel_powers: Doubles  # without DC
+    power_with_dc: float | None  # in format 1, which counts that as the signal
+
+    def power(self, gains: Doubles) -> float:
+        """The signal's, with these gains on the channels."""
+        if self.power_with_dc is not None:
+            return self.power_with_dc
+        return float((self.channel_powers * gains**2).mean())
+
+    @property
+    def excess_db(self) -> float:
+        """By which `power` overstates the signal."""
+        power, ac_power = self.power_with_dc or 0.0, float(self.channel_powers.mean())
+        if power <= ac_power:
+            return 0.0
+        return 10 * math.log10(power / ac_power) if ac_power else math.inf
 
 
 @dataclass(frozen=True)
@@ -55,44 +67,52 @@ class _Moments:
 @dataclass(frozen=True)
 class _Span:
     recipe: Recipe
-    name: str
     audio: Audio
     start: int
-    with_noise: bool
     with_band_check: bool
 
     @property
     def weight(self) -> int:
         return min(_SPAN, self.audio.samples - self.start)
 
-    def __call__(self, context: WorkContext) -> tuple[str, _Moments, float, float]:
-        """The digest, the moments, format 1's energy with DC, and the energy of the noise."""
+    def __call__(self, context: WorkContext) -> tuple[str, _Moments, float]:
+        """The digest, the moments, and format 1's energy with DC."""
         if self.with_band_check and not self.start:
             check_band(self.audio.paths[0], recording_end_hz(self.audio), self.recipe.settings)
-        noise, stop = noise_of(self.recipe, self.name), self.start + self.weight
-        digest, energy, noise_energy = hashlib.sha256(), 0.0, 0.0
-        pieces = []
+        digest, energy, pieces = hashlib.sha256(), 0.0, []
         with self.audio.open() as read:
-            for first in range(self.start, stop, _PIECE):
-                context.check()
-                samples = read(first, min(first + _PIECE, stop))
+            for samples in _pieces(read, self.start, self.start + self.weight, context):
                 digest.update(samples.data)
                 pieces.append(_Moments.of(samples))
                 if self.recipe.format == 1:
                     energy += _energy(samples)
-                if self.with_noise:
-                    noise_energy += _energy(noise.read(first, first + samples.shape[1]))
-        return digest.hexdigest(), _Moments.pooled(pieces), energy, noise_energy
+        return digest.hexdigest(), _Moments.pooled(pieces), energy
+
+
+@dataclass(frozen=True)
+class _NoiseSpan:
+    noise: AddedNoise
+    start: int
+
+    @property
+    def weight(self) -> int:
+        return min(_SPAN, self.noise.samples - self.start)
+
+    def __call__(self, context: WorkContext) -> float:
+        energy = 0.0
+        for samples in _pieces(self.noise.reader(), self.start, self.start + self.weight, context):
+            energy += _energy(samples)
+        return energy
+
+
+def _pieces(read: Read, start: int, stop: int, context: WorkContext) -> Iterator[Floats]:
+    for first in range(start, stop, _PIECE):
+        context.check()
+        yield read(first, min(first + _PIECE, stop))
 
 
 def _energy(samples: Floats) -> float:
     return float(np.square(samples).sum(axis=1).sum(dtype=np.float64))
-
-
-def _excess_db(power: float, ac_power: float) -> float:
-    if power <= ac_power:
-        return 0.0
-    return 10 * math.log10(power / ac_power) if ac_power else math.inf
 
 
 def survey(
@@ -100,28 +120,33 @@ def survey(
     recipe: Recipe,
     workers: Workers,
     *,
-    with_noise: bool,
-    with_band_check: bool,
+    with_band_check: bool = False,
+    title: str = "Checking audio",
 ) -> dict[str, Surveyed]:
-    spans = {
-        name: [
-            _Span(recipe, name, audio, start, with_noise, with_band_check)
-            for start in range(0, audio.samples, _SPAN)
-        ]
-        for name, audio in recordings.items()
-    }
-    every: Sequence[_Span] = [span for some in spans.values() for span in some]
-    results = iter(workers.run("Checking audio", every))
+    spans = [
+        [_Span(recipe, audio, start, with_band_check) for start in range(0, audio.samples, _SPAN)]
+        for audio in recordings.values()
+    ]
     found = {}
-    for name, audio in recordings.items():
-        digests, moments, energies, noises = zip(*(next(results) for _ in spans[name]), strict=True)
-        values = audio.samples * audio.channels
-        channel_powers = _Moments.pooled(moments).ac_energies / audio.samples
-        ac_power = float(channel_powers.mean())
-        power = float(np.sum(energies)) / values if recipe.format == 1 else ac_power
-        noise_power = float(np.sum(noises)) / values
-        source = Source(
-            name, audio.samples, nodes.digest(digests), audio.stamp, power, noise_power or None
-        )
-        found[name] = Surveyed(source, _excess_db(power, ac_power), channel_powers)
+    for (name, audio), results in zip(recordings.items(), _run(title, spans, workers), strict=True):
+        digests, moments, energies = zip(*results, strict=True)
+        pooled, with_dc = _Moments.pooled(moments), None
+        if recipe.format == 1:
+            with_dc = float(np.sum(energies)) / (audio.samples * audio.channels)
+        powers = pooled.ac_energies / audio.samples
+        found[name] = Surveyed(nodes.digest(digests), pooled.means, powers, with_dc)
     return found
+
+
+def noise_powers(noises: Sequence[AddedNoise], workers: Workers) -> list[float]:
+    """The mean of each, over its recording's length and all the microphones."""
+    spans = [[_NoiseSpan(n, start) for start in range(0, n.samples, _SPAN)] for n in noises]
+    return [
+        float(np.sum(energies)) / (noise.samples * noise.settings.array.channels)
+        for noise, energies in zip(noises, _run("Measuring noise", spans, workers), strict=True)
+    ]
+
+
+def _run(title: str, groups: Sequence[Sequence[WorkItem[R]]], workers: Workers) -> list[list[R]]:
+    results = iter(workers.run(title, [item for group in groups for item in group]))
+    return [[next(results) for _ in group] for group in groups]

@@ -17,6 +17,7 @@ from asdl.features.stft import Read
 from asdl.pipeline.io import wav
 from asdl.pipeline.messages import counted
 
+_SOUND_SUFFIXES = (".wav", ".flac", ".rf64", ".w64", ".ogg", ".mp3")
 _LOUDEST = 2.0**32  # float files scaled like 32-bit integers pass; powers stay within float32
 # libsndfile reads a truncated file short, and says so only in its log.
 _MISSTATED = re.compile(r"(?im)^\s*(riff|riff size|form|data) *: (\d+) \(should be (\d+)\)")
@@ -158,6 +159,12 @@ def inspect_audio(paths: Sequence[Path]) -> Audio:
                 "one length and rate."
             )
     return Audio(files, _stamp(paths))
+
+
+def sound_files(folder: Path) -> list[Path]:
+    """The clips in a folder, at any depth."""
+    found = sorted(folder.rglob("[!.]*"))
+    return [path for path in found if path.suffix.lower() in _SOUND_SUFFIXES and path.is_file()]
 
 
 def _inspect_file(path: Path) -> _File:

@@ -39,7 +39,7 @@ class Section(BaseModel):
     def _known_keys(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        known, found = cls.model_fields, {}
+        known, found = [field.alias or name for name, field in cls.model_fields.items()], {}
         for key, value in given.items():
             name = str(key).strip().lower().replace("-", "_").replace(" ", "_")
             if name not in known:

@@ -148,7 +148,7 @@ def simulate(
     if task is not None:
         check_choice("task", task, _SIMULATORS)
     if array is not None:
-        given["rig"] = rig = read_yaml(Path(array), Rig)
+        given["rig"] = rig = read_yaml(Path(array), Rig).away_from(Path(array))
         if task not in (None, rig.task):
             raise AsdlError(f"{array} is for the task {rig.task}. Add `task: {task}` to it.")
         task = rig.task

@@ -1,7 +1,7 @@
 """A bank: some planes of one recording at one SNR, with their sums for normalising.
 
-Its folder is named after the recipe, the audio and the planes, so results of different inputs
-cannot share one. A block is complete once its shard and its sums are both in place.
+Its folder is named after the recipe, the audio, the noise and the planes, so results of different
+inputs cannot share one. A block is complete once its shard and its sums are both in place.
 """
 
 import re
@@ -18,12 +18,17 @@ from asdl.features.arrays import Doubles, Floats, Ints
 from asdl.features.errors import DamagedError
 from asdl.features.planes import Plane
 from asdl.features.registry import present_plane
-from asdl.pipeline.corpus.selection import CLEAN
+from asdl.pipeline.corpus.selection import CLEAN, noise_and_level
 from asdl.pipeline.store import nodes, shards
 from asdl.pipeline.store.records import Planes, Recipe, Request, Source, recording_folder
 
 DAMAGED = ".damaged"  # `asdl verify` leaves this beside a shard, and extraction redoes the shard
 FOLDER_NAME = re.compile(rf"({CLEAN}|.+dB)-[0-9a-f]{{12}}")
+
+
+def noise_in(folder: Path) -> str:
+    """The named noise of the bank in a folder, if it has one."""
+    return folder.name.rpartition("@")[0]
 
 
 class PlaneList:
@@ -68,9 +73,15 @@ class Bank:
 
     @cached_property
     def folder(self) -> Path:
-        name = nodes.digest([self.recipe.digest, self.source.digest, self.planes.digest])[:12]
-        level = CLEAN if self.snr == CLEAN else f"{self.snr}dB"
-        return recording_folder(self.root, self.source.id) / f"{level}-{name}"
+        inputs = [self.recipe.digest, self.source.digest, self.planes.digest, *self._noise]
+        level = CLEAN if self.snr == CLEAN else f"{self.snr.replace(':', '@')}dB"
+        return recording_folder(self.root, self.source.id) / f"{level}-{nodes.digest(inputs)[:12]}"
+
+    @property
+    def _noise(self) -> list[str | None]:
+        """What identifies a named noise."""
+        draw = self.source.draw_of(noise_and_level(self.snr)[0])
+        return [draw.digest, draw.split] if draw else []
 
     @cached_property
     def frames(self) -> int:
@@ -93,7 +104,7 @@ class Bank:
     def _identity(self) -> bytes:
         source = self.source
         parts = [self.recipe.digest, source.id, source.digest, self.snr, self.planes.digest]
-        return nodes.digest(parts).encode()
+        return nodes.digest([*parts, *self._noise]).encode()
 
     def seal(self, block: int) -> bytes:
         """What binds a block's shard and sums to their place. No path enters it."""

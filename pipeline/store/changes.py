@@ -32,8 +32,11 @@ def _change(root: Path, recipe: Recipe, recording: Entry | Source) -> str | None
         if catalog.recipe != recipe:
             return "it now has other settings"
         if isinstance(recording, Source):
-            if Source.read(root, recording.id).digest != recording.digest:
+            now = Source.read(root, recording.id)
+            if now.digest != recording.digest:
                 return f"recording {recording.id!r} now has other audio"
+            if not set(recording.draws) <= set(now.draws):
+                return f"recording {recording.id!r} now has other noise"
         elif catalog.entries.get(recording.id) != recording:
             return f"recording {recording.id!r} now has other labels or audio"
     return None

@@ -4,13 +4,12 @@ import os
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from itertools import combinations, groupby
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 
-from asdl.features.arrays import Floats, Ints
+from asdl.features.arrays import Floats
 from asdl.features.errors import AsdlError
 from asdl.features.planes import Plane, Subset
 from asdl.features.registry import (
@@ -28,69 +27,18 @@ from asdl.pipeline.corpus.selection import (
     CLEAN,
     extract_command,
     find_subset,
+    noise_and_level,
     ordered_snrs,
     snr_name,
 )
-from asdl.pipeline.store import nodes, records, shards
+from asdl.pipeline.store import nodes, records
 from asdl.pipeline.store.banks import Bank, declared_banks
 from asdl.pipeline.store.changes import noticing_changes
 from asdl.pipeline.store.constants import constant_files
 from asdl.pipeline.store.records import Catalog, Entry, Recipe, Request, Source
 from asdl.pipeline.store.scaling import Scaler, fit_scaler
+from asdl.pipeline.store.stack import Stack
 from asdl.pipeline.tasks import CORPUS_TASKS
-
-
-@dataclass(frozen=True)
-class Stack:
-    """One feature set of one recording at one SNR, located but not yet read."""
-
-    runs: list[tuple[Bank, Ints, slice]]  # a bank, rows of it, and the channels that they fill
-    channels: int
-    frames: int
-    width: int
-
-    def only(self, channels: Sequence[int]) -> "Stack":
-        """Some of its channels, in that order."""
-        places = [(bank, row) for bank, rows, _ in self.runs for row in rows.tolist()]
-        runs, done = [], 0
-        for bank, run in groupby((places[n] for n in channels), lambda place: place[0]):
-            rows = np.array([row for _, row in run])
-            runs.append((bank, rows, slice(done, done + len(rows))))
-            done += len(rows)
-        return Stack(runs, done, self.frames, self.width)
-
-    def read(self, first: int, out: Floats, scaler: Scaler | None = None, pool: int = 1) -> None:
-        """Read a stretch of frames into an array. Past the recording's end it is filled with 0.
-
-        Parameters
-        ----------
-        first : int
-            The first STFT frame, from 0.
-        out : numpy.ndarray of float32, shape (channels, time, bins)
-        scaler : Scaler, optional
-            Normalises the values.
-        pool : int
-            Each frame of `out` is the mean of this many stored ones.
-
-        Examples
-        --------
-        >>> stack = open_store("feats.zarr").stack("r0", feature="gcc-ref")
-        >>> clip = np.empty((stack.channels, 32, stack.width), np.float32)
-        >>> stack.read(160, clip)
-        """
-        if out.shape[::2] != (self.channels, self.width) or not out[0].flags.c_contiguous:
-            raise ValueError(f"out must be contiguous and ({self.channels}, time, {self.width})")
-        scaler = scaler or Scaler.identity(self.channels, self.width)
-        if first < 0 or scaler.mean.shape != out.shape[::2]:
-            raise ValueError("first must be 0 or more, and the scaler one of this feature set")
-        if first % pool or self.frames % pool or shards.CHUNK_FRAMES % pool:
-            raise ValueError("pool must divide first and the frames of a label frame")
-        stop = min(first + out.shape[1] * pool, self.frames)
-        out[:, max(stop - first, 0) // pool :] = 0
-        for bank, rows, channels in self.runs:
-            mean, gain = scaler.mean[channels], scaler.gain[channels]
-            with noticing_changes(bank.root, bank.recipe, bank.source):
-                bank.read(rows, range(first, stop), pool, mean, gain, out[channels])
 
 
 class Store:
@@ -160,7 +108,7 @@ class Store:
 
     @property
     def snrs(self) -> list[str]:
-        """The SNRs that the store holds: "clean", then falling levels in dB."""
+        """The SNRs that the store holds: "clean", falling levels in dB, then named noises."""
         return ordered_snrs(snr for by_snr in self._declared.values() for snr in by_snr)
 
     def subset(self, mics: int | str | None) -> Subset:
@@ -300,7 +248,7 @@ class Store:
         mics : int or str, optional
             A microphone subset, by count or name. By default the whole array.
         snr : str or float
-            "clean", or a level in dB.
+            "clean", a level in dB, or a noise with its level, such as "fan:5".
 
         Returns
         -------
@@ -360,15 +308,25 @@ class Store:
         banks = self.banks(recording, snr)
         if any(a.planes.rows.keys() & b.planes.rows for a, b in combinations(banks, 2)):
             banks.sort(key=lambda bank: len(bank.missing_blocks()))  # one may have been abandoned
-        runs, done = [], 0
-        for bank, run in groupby(planes, lambda p: next(b for b in banks if p in b.planes.rows)):
-            rows = np.array([bank.planes.rows[plane] for plane in run])
-            runs.append((bank, rows, slice(done, done + len(rows))))
-            done += len(rows)
-        for bank in {bank for bank, _, _ in runs}:
+        holders = [next(bank for bank in banks if p in bank.planes.rows) for p in planes]
+        stack = Stack.of((b, b.planes.rows[p]) for b, p in zip(holders, planes, strict=True))
+        for bank in {bank for bank, _, _ in stack.runs}:
             with noticing_changes(self.root, self.recipe, bank.source):
                 bank.check_complete()
-        return Stack(runs, len(planes), banks[0].frames, self.settings.width)
+        draw = banks[0].source.draw_of(noise_and_level(snr)[0])
+        if draw and draw.split not in (None, self.entry(recording).split):
+            raise AsdlError(
+                f"Recording {recording!r} of {self.root} has left the split {draw.split}, but has "
+                f"that split's clips of {draw.noise}. Give it others: {remedy} --store "
+                f"{shlex.quote(str(self.root))} --overwrite"
+            )
+        return stack
+
+    def noise_digests(self, recordings: Sequence[str], snrs: Iterable[str]) -> list[str]:
+        """Identifies the named noises among some SNRs."""
+        names = {noise_and_level(snr)[0] for snr in snrs} - {""}
+        sources = map(self._source, recordings) if names else ()
+        return sorted({d.digest for source in sources for d in source.draws if d.noise in names})
 
     def banks(self, recording: str, snr: str) -> list[Bank]:
         """The groups of planes in which a recording is stored at an SNR."""

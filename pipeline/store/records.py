@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -14,11 +14,13 @@ from asdl.features.settings import Settings
 from asdl.pipeline.corpus.labelling import Events, Labelling, Views
 from asdl.pipeline.corpus.labels.talker import most_at_once
 from asdl.pipeline.store import nodes
+from asdl.pipeline.store.noises import Draw, read_draws
 from asdl.pipeline.store.plain_settings import plain_settings, settings_from_plain
 from asdl.pipeline.tasks import CORPUS_TASKS
 
 FORMAT = 2
 Planes = tuple[Plane, ...]
+_ALWAYS_STATED, _STATED_IF_SET = ("dtype", "seed", "noise"), ("gain_error_db", "position_error_m")
 
 
 @dataclass(frozen=True)
@@ -31,17 +33,20 @@ class Recipe:
     dtype: str = "float16"
     seed: int = 0
     noise: str = "independent"
+    gain_error_db: float = 0.0  # standard deviations, between microphones
+    position_error_m: float = 0.0
     format: int = FORMAT  # a store keeps the one that it was made in
 
     def to_plain(self) -> dict[str, Any]:
-        own = {"dtype": self.dtype, "seed": self.seed, "noise": self.noise}
+        own = {name: getattr(self, name) for name in _ALWAYS_STATED}
+        own |= {name: getattr(self, name) for name in _STATED_IF_SET if getattr(self, name)}
         return plain_settings(self.settings, self.task, self.field_of_view_deg) | own
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
         """From the root's record or the catalog's, which in format 1 states no format."""
         rest = dict(record["recipe"])
-        own = {name: rest.pop(name) for name in ("dtype", "seed", "noise")}
+        own = {name: rest.pop(name) for name in (*_ALWAYS_STATED, *_STATED_IF_SET) if name in rest}
         return cls(*settings_from_plain(rest), **own, format=record.get("format", 1))
 
     @cached_property
@@ -168,14 +173,30 @@ class Source:
     stamp: str  # while the files keep it, the pass need not be repeated
     power: float  # less each channel's DC, which format 1 includes
     noise_power: float | None  # of this recording's draw; measured once an SNR needs it
+    draws: tuple[Draw, ...] = ()  # of the named noises
+
+    def draw_of(self, noise: str) -> Draw | None:
+        return next((draw for draw in self.draws if draw.noise == noise), None)
+
+    def power_of(self, noise: str) -> float | None:
+        """Of a named noise; or, given no name, of the store's pink noise."""
+        if not noise:
+            return self.noise_power
+        draw = self.draw_of(noise)
+        return draw.power if draw else None
 
     def files(self, root: Path) -> nodes.Files:
-        return nodes.group(recording_folder(root, self.id), asdict(self))
+        folder, record = recording_folder(root, self.id), dict(vars(self))
+        del record["draws"]
+        files = nodes.group(folder, record)
+        for draw in self.draws:
+            files |= draw.files(folder)
+        return files
 
     @classmethod
     def read(cls, root: Path, name: str) -> Self:
         folder = recording_folder(root, name)
-        source = cls(**nodes.read_record(folder))
+        source = cls(**nodes.read_record(folder), draws=read_draws(folder))
         if source.id != name:
             raise nodes.damaged(folder / nodes.DOCUMENT, f"belongs to recording {source.id!r}")
         return source

@@ -1,56 +1,19 @@
 """Copy only some planes of a store into a new one, such as on a node's own disk."""
 
-from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
-
-import numpy as np
 
 from asdl.features.errors import AsdlError
 from asdl.pipeline.corpus.selection import CLEAN, Choices
-from asdl.pipeline.execution.threads import WorkContext, Workers
-from asdl.pipeline.io import files
+from asdl.pipeline.execution.threads import Workers
 from asdl.pipeline.messages import log, size_text
-from asdl.pipeline.store import records, shards, writer
+from asdl.pipeline.store import records, writer
 from asdl.pipeline.store.banks import Bank, PlaneList
-from asdl.pipeline.store.changes import noticing_changes
 from asdl.pipeline.store.constants import constant_files
-from asdl.pipeline.store.reader import Stack, Store, open_store
+from asdl.pipeline.store.copying import BlockCopy
+from asdl.pipeline.store.reader import Store, open_store
 from asdl.pipeline.store.records import Demand, Request
 from asdl.pipeline.store.wanted import Wanted
 from asdl.pipeline.tasks import CORPUS_TASKS
-
-
-@dataclass(frozen=True)
-class _Copy:
-    stack: Stack
-    bank: Bank
-    block: int
-
-    @property
-    def weight(self) -> int:
-        return self.bank.block_bytes(self.block)[0]
-
-    def __call__(self, context: WorkContext) -> None:
-        original = self.stack.runs[0][0]
-        with noticing_changes(original.root, original.recipe, original.source):
-            self._copy(context)
-
-    def _copy(self, context: WorkContext) -> None:
-        form, block = self.bank.form, self.block
-        chunks = form.chunks(form.planes)
-        self.bank.discard_if_damaged(block)
-        with files.replacing(self.bank.shard_path(block), sync=False) as out, ExitStack() as stack:
-            opened = {b: stack.enter_context(b.open_shard(block)) for b, _, _ in self.stack.runs}
-            frames = shards.block_frames(self.bank.frames, block)
-            for step, _ in enumerate(frames[:: shards.CHUNK_FRAMES]):
-                context.check()
-                for bank, rows, channels in self.stack.runs:
-                    opened[bank].read(step, rows, chunks[channels])
-                out.write(chunks.data)
-            shards.append_index(out, form, self.bank.seal(block))
-        sums = np.concatenate([bank.read_sums(block)[rows] for bank, rows, _ in self.stack.runs])
-        files.ensure(self.bank.sums_path(block), self.bank.encode_sums(block, sums))
 
 
 def stage(
@@ -116,6 +79,6 @@ def _copy_planes(store: Store, out: Path, wanted: Wanted) -> int:
         writer.write(bank.source.files(out) | bank.files())
         if labels is not None:
             writer.write(records.label_files(out, recipe, name, labels))
-        copies += [_Copy(stack, bank, block) for block in bank.missing_blocks()]
+        copies += [BlockCopy(stack, bank, block) for block in bank.missing_blocks()]
     Workers().run("Copying", copies)
     return sum(copy.weight for copy in copies)

@@ -59,6 +59,11 @@ def summary_text(summary: dict[str, Any]) -> str:
         f"{recipe['band_hz'][0]:g} to {recipe['band_hz'][1]:g} Hz, {recipe['noise']} noise with "
         f"seed {recipe['seed']}",
     ]
+    if "gain_error_db" in recipe or "position_error_m" in recipe:
+        lines.append(
+            f"Added errors: {recipe.get('gain_error_db', 0):g} dB of gain and "
+            f"{1000 * recipe.get('position_error_m', 0):g} mm of position"
+        )
     for name, split in summary["splits"].items():
         lines.append(
             f"{name}: {counted(split['recordings'], 'recording')} ({split['labelled']} labelled), "

@@ -14,6 +14,7 @@ from asdl.pipeline.execution.threads import WorkContext, Workers
 from asdl.pipeline.store import nodes, records, shards
 from asdl.pipeline.store.banks import FOLDER_NAME, Bank, banks_of, declared_banks
 from asdl.pipeline.store.constants import constant_files
+from asdl.pipeline.store.noises import is_draw
 from asdl.pipeline.store.reader import existing_root, stored_labels
 from asdl.pipeline.store.records import Catalog, Recipe, Request, Source
 from asdl.pipeline.store.scaling import Scaler
@@ -175,8 +176,13 @@ def _check_metadata(
             for bank in banks:
                 found.check(bank.files())
                 checks += [_BlockCheck(bank, block) for block in bank.blocks]
+            parent = records.recording_folder(root, name)
             known = {"labels", *(bank.folder.name for bank in banks)}
-            for folder in records.subfolders(records.recording_folder(root, name)):
+            for folder in records.subfolders(parent):
+                if is_draw(folder):
+                    with found.noting():
+                        nodes.read_record(folder)
+                    continue
                 if folder.name in known:
                     continue
                 if FOLDER_NAME.fullmatch(folder.name):

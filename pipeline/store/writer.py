@@ -17,12 +17,13 @@ from asdl.features.errors import AsdlError, DamagedError
 from asdl.features.planes import Plane
 from asdl.pipeline.io import files
 from asdl.pipeline.store import nodes, records
-from asdl.pipeline.store.banks import FOLDER_NAME, Bank, Declared, PlaneList, banks_of
+from asdl.pipeline.store.banks import FOLDER_NAME, Bank, Declared, PlaneList, banks_of, noise_in
+from asdl.pipeline.store.noises import draw_folder
 from asdl.pipeline.store.records import Catalog, Recipe, Request, Source
 
 # A store's own top level. Whatever else a user keeps there is left alone.
 # The catalog is deleted first, which tells a running reader that the rest is going on purpose.
-_PARTS = ("catalog", "recordings", "requests", "beams", "mics")
+_PARTS = ("catalog", "recordings", "requests", "beams", "mics", "noises")
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,8 @@ def unlisted_folders(
     for source in sources:
         known = {bank.folder for bank in banks_of(root, recipe, source, declared)}
         for folder in records.subfolders(records.recording_folder(root, source.id)):
+            if noise_in(folder) and not source.draw_of(noise_in(folder)):
+                continue  # it cannot be judged until that noise is asked for again
             if folder not in known and FOLDER_NAME.fullmatch(folder.name):
                 found[folder] = source
     return found
@@ -131,6 +134,11 @@ def write(wanted: nodes.Files, *, sync: bool = False) -> None:
         files.sweep(folder)
 
 
+def sweep_bank(bank: Bank) -> None:
+    files.sweep(bank.shard_path(0).parent)
+    files.sweep(bank.sums_path(0).parent)
+
+
 def clear_requests(root: Path, recipe: Recipe, broken: Iterable[Path]) -> None:
     """Delete the requests that are still unreadable, now that this command's is written."""
     for folder in broken:
@@ -145,6 +153,15 @@ def clear_requests(root: Path, recipe: Recipe, broken: Iterable[Path]) -> None:
 def remove(folder: Path) -> None:
     with suppress(FileNotFoundError):
         shutil.rmtree(folder)
+
+
+def remove_noise(root: Path, recording: str, noise: str) -> None:
+    """One recording's banks with that noise, and then its draw."""
+    parent = records.recording_folder(root, recording)
+    for folder in records.subfolders(parent):
+        if noise_in(folder) == noise:
+            remove(folder)
+    remove(draw_folder(parent, noise))
 
 
 def empty_store(root: Path) -> None:

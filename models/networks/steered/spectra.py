@@ -17,7 +17,7 @@ from asdl.features.settings import Settings
 from asdl.features.stft import Stft
 from asdl.features.transform import Transform
 from asdl.models.networks.steered.timing import FRAMES_A_STEP, step_rate, under_middles
-from asdl.pipeline.store.reader import Stack
+from asdl.pipeline.store.stack import Stack
 
 _WINDOW_S = 0.02
 _PLANES_FLOOR_DB = -99.9

@@ -68,8 +68,7 @@ def _coherence_roots(mics: tuple[tuple[float, ...], ...], rate: int, speed: floa
     centres_hz = (
         np.arange(0.5, _DIFFUSE_SIZE // 2 // _BINS_PER_MIX) * _BINS_PER_MIX * rate / _DIFFUSE_SIZE
     )
-    values, axes = np.linalg.eigh(geometry.diffuse_coherence(np.array(mics), centres_hz, speed))
-    return np.asarray(axes * np.sqrt(values.clip(0))[:, None] @ axes.swapaxes(1, 2), np.float32)
+    return geometry.diffuse_mixing(np.array(mics), centres_hz, speed)
 
 
 class Shoebox:

@@ -9,13 +9,12 @@ from numpy.random import Generator
 from asdl.features import geometry
 from asdl.features.errors import AsdlError
 from asdl.pipeline.corpus.manifest import Rig
+from asdl.pipeline.io.audio import sound_files
 from asdl.pipeline.simulation.scenario import Renderer, Scenario
 from asdl.pipeline.simulation.varied import measured, meeting, recording
 from asdl.pipeline.simulation.varied.acoustics import Diffuse
 from asdl.pipeline.simulation.varied.scenario import Setting, VariedScenario
 from asdl.pipeline.simulation.voices import Voice, voices_by_split
-
-_SOUND_SUFFIXES = (".wav", ".flac", ".ogg", ".mp3")
 
 
 def rig_of_responses(folder: Path) -> Rig:
@@ -61,8 +60,7 @@ def _sounds_by_split(scenario: VariedScenario, rng: Generator) -> dict[str, list
     """A fifth of the clips are heard only in the test recordings, if there are any."""
     clips = []
     if scenario.sounds:
-        found = sorted(scenario.sounds.rglob("[!.]*"))
-        clips = [path for path in found if path.suffix.lower() in _SOUND_SUFFIXES]
+        clips = sound_files(scenario.sounds)
         if len(clips) < 2:
             raise AsdlError(
                 f"{scenario.sounds} holds {len(clips)} sounds. Give --sounds a folder with two or "
