@@ -11,7 +11,7 @@ from asdl.cli.importing import importing
 from asdl.cli.predict import predict
 from asdl.cli.show import show
 from asdl.cli.simulate import simulate
-from asdl.cli.stores import info, stage, verify
+from asdl.cli.stores import info, remove, stage, verify
 from asdl.cli.study import study
 from asdl.cli.train import train
 
@@ -31,6 +31,7 @@ from asdl.cli.train import train
         info,
         verify,
         stage,
+        remove,
     ],
     context_settings=HELP,
 )

@@ -1,4 +1,4 @@
-"""asdl info, asdl verify and asdl stage"""
+"""asdl info, asdl verify, asdl stage and asdl remove"""
 
 import shlex
 from pathlib import Path
@@ -66,3 +66,28 @@ def verify(path: Path | None, store: Path, as_json: bool) -> None:
 def stage(**options: Any) -> None:
     """Copy part of a store, such as to a node's own disk."""
     pipeline.stage(**options)
+
+
+@click.command(cls=Command, resumes=True)
+@_store_argument
+@store_option
+@click.option("--features", default="", help="The feature sets to delete, such as gcc,bf15.")
+@click.option("--snr", default="", help="The SNRs to delete, such as 0,fan:5.")
+@click.option(
+    "--noises", default="", help="The named noises to delete at every level, such as fan."
+)
+@click.option(
+    "--recording",
+    "recordings",
+    metavar="ID",
+    multiple=True,
+    help="A recording to delete. Give this once for each.",
+)
+@click.option("--unlisted", is_flag=True, help="Delete the recordings that have left the manifest.")
+@click.option("--dry-run", is_flag=True, help="Delete nothing, and say how much it would free.")
+def remove(path: Path | None, store: Path, **options: Any) -> None:
+    """Delete features, noises or recordings from a store.
+
+    Each thing that is named goes from the whole store.
+    """
+    pipeline.remove(argument_or_option(path, "store", store), **options)

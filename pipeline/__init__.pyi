@@ -6,5 +6,6 @@ from .extraction.api import extract as extract
 from .simulation.api import simulate as simulate
 from .store.reader import Store as Store
 from .store.reader import open_store as open_store
+from .store.removal import remove as remove
 from .store.staging import stage as stage
 from .store.verification import verify as verify
