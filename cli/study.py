@@ -16,7 +16,9 @@ from asdl.cli.common import (
 
 
 @click.command(cls=Command, resumes=True)
-@click.option("--plan", required=True, help="table3, figure2, table4, paper, or a YAML file.")
+@click.option(
+    "--plan", required=True, help="table3, figure2, table4, paper, aperture, or a YAML file."
+)
 @click.option("--out", type=PATH, required=True, help="A folder for the runs and results.")
 @store_option
 @click.option("--mics", show_default="2 to all", help="The subsets of figure2, such as 2,4,8,16.")

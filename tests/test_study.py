@@ -1,9 +1,11 @@
 import csv
 import json
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 import twins
 from corpora import MICS, extract, make_corpus, refused, run
 from scipy import stats
@@ -13,11 +15,16 @@ from asdl.features.mic_array import MicArray
 from asdl.features.registry import planes_of
 from asdl.features.settings import Settings
 from asdl.features.srp import Steering
-from asdl.models.study import statistics, trials
-from asdl.models.study.plans import grids_of, read_plan
+from asdl.models.network import Shape
+from asdl.models.networks.small import SMALL, SMALL_LATE
+from asdl.models.study import comparisons, figures, sheets, statistics, trials, writing
+from asdl.models.study.apertures import aperture_by_count, spans_mm
+from asdl.models.study.plans import StudyPlan, grids_of, read_plan
+from asdl.models.study.results import Cell, Results, Row
 from asdl.pipeline import open_store
 from asdl.pipeline.corpus.labelling import Views
 from asdl.pipeline.corpus.labels.talker import with_offsets
+from asdl.pipeline.corpus.selection import find_subset
 from asdl.pipeline.simulation.studio import STUDIO
 
 ODD = "=<b>_50%"
@@ -45,8 +52,8 @@ def study(cached, folder, plan):
     return "study", "--store", cached, "--plan", folder / "plan.yaml", "--out", folder / "out"
 
 
-def rows(folder):
-    return list(csv.DictReader((folder / "out/results.csv").read_text().splitlines()))
+def rows(folder, name="results"):
+    return list(csv.DictReader((folder / f"out/{name}.csv").read_text().splitlines()))
 
 
 def test_parts_make_one_study_and_text_stays_text(cached, tmp_path):
@@ -90,6 +97,10 @@ def test_a_failed_run_shows_as_failed_and_is_tried_again(cached, tmp_path, monke
     assert "failed" in (tmp_path / "out/experiment1.tex").read_text()
     assert run(*words).output.count("Training on") == 1
     assert [r["status"] for r in rows(tmp_path)] == ["done", "done"]
+    mean = rows(tmp_path, "means")[0]
+    assert float(mean["f1"]) == pytest.approx(np.mean([float(r["f1"]) for r in rows(tmp_path)]))
+    assert mean["seeds"] == "2"
+    assert float(mean["f1_low"]) <= float(mean["f1"]) <= float(mean["f1_high"])
 
 
 def test_tuning_takes_the_rate_that_is_best_on_validation_data(cached, tmp_path):
@@ -115,7 +126,7 @@ def test_the_commands_that_it_prints_supply_what_is_lacking(manifest, store, tmp
 
 def test_the_papers_plan():
     table3, figure2, table4 = grids_of(read_plan("paper", 16, None), STUDIO.settings(48000))
-    assert [len(list(grid)) for grid in (table3, figure2, table4)] == [9, 60, 4]
+    assert [len(grid) for grid in (table3, figure2, table4)] == [9, 60, 4]
     assert table4.mics == ["16", "4"] and len(table4.snrs) == len(table4.test_snrs) == 6
 
 
@@ -125,6 +136,10 @@ def test_the_papers_plan():
         ("feature: gcc", "Did you mean 'features'"),
         ("features: gc", "no feature"),
         ("mics: 9", "no microphone subset"),
+        ("mics: 1+5", "channels from 1 to 4"),
+        ("mics: 2+2", "once each"),
+        ("mics: [4, aperture-by-count]", "Give it alone"),
+        ("{snr: [clean, 10], train_on: each, test_snr: 10}", "Leave out test_snr"),
     ],
 )
 def test_bad_plans(cached, tmp_path, plan, message):
@@ -137,13 +152,138 @@ def test_statistics_go_by_group():
         return np.concatenate([other, [[[t, 100, 100]] for t in true]], axis=1)[None]
 
     a, b = [90, 80, 85, 70], [70, 75, 60, 65]
-    np.testing.assert_allclose(statistics.group_f1(counts(a)), np.array(a) / 100)
-    assert statistics.standard_error(counts(a)) == pytest.approx(np.std(a, ddof=1) / 200)
-    assert statistics.paired_p(counts(a), counts(b)) == pytest.approx(stats.ttest_rel(a, b).pvalue)
-    assert statistics.paired_p(counts(a), counts(a)) is None
-    low, high = statistics.interval(statistics.resampled_f1(counts(a)))
-    assert 0.7 < low < np.mean(a) / 100 < high < 0.9
+    first, second = statistics.group_f1(counts(a)), statistics.group_f1(counts(b))
+    np.testing.assert_allclose(first, np.array([a]) / 100)
+    assert statistics.estimate(first).standard_error == pytest.approx(np.std(a, ddof=1) / 200)
+    gain, test = statistics.estimate(first - second), stats.ttest_rel(first[0], second[0])
+    assert gain.p == pytest.approx(test.pvalue)
+    assert gain.interval == pytest.approx(tuple(test.confidence_interval()))
+    assert statistics.estimate(first - first).p is None
     assert statistics.holm([0.04, None, 0.01, 0.03]) == pytest.approx([0.06, None, 0.03, 0.06])
+
+
+def test_seeds_are_not_more_groups():
+    gaps = np.array([[0.02, 0.05, -0.01, 0.04]])
+    assert statistics.estimate(gaps.repeat(3, axis=0)).p == pytest.approx(
+        statistics.estimate(gaps).p
+    )
+    rng, found = np.random.default_rng(0), []
+    for _ in range(1000):  # no true gain, and seeds that vary as much as groups
+        values = rng.normal(size=(3, 1)) + rng.normal(size=8) + rng.normal(size=(3, 8))
+        found.append(statistics.estimate(values))
+    assert 0.02 < np.mean([gain.p < 0.05 for gain in found]) < 0.1
+    assert all((gain.p < 0.05) == (np.prod(gain.interval) > 0) for gain in found)
+
+
+RING = [[0.1 * np.cos(a), 0.1 * np.sin(a), 0] for a in np.arange(8) * np.pi / 4]
+
+
+@pytest.mark.parametrize(
+    ("positions", "counts"),
+    [
+        (
+            STUDIO.settings(48000).array.positions,
+            {20: [2], 35: [2, 4], 100: [2, 4, 8], 450: [2, 4, 8, 16]},
+        ),
+        ([[0, y / 100, 0] for y in range(6)], {10: [2], 30: [2, 4], 50: [2, 4, 6]}),
+        (RING, {77: [2], 185: [2, 4], 200: [2, 4, 8]}),
+        ([[0, 0, z] for z in (0, 0.1, 0.2)], {}),
+    ],
+)
+def test_aperture_and_count_vary_apart(positions, counts):
+    positions, found = np.array(positions, float), {}
+    for subset in aperture_by_count(positions):
+        spans = spans_mm(positions[list(subset)])
+        assert spans[0].max() == spans.max()  # the reference is at one end
+        found.setdefault(spans.max(), []).append(len(set(subset)))
+    assert found == counts
+
+
+def planted(cached, plan, f1):
+    """Results for the studio, with two seeds and four groups whose F1 is near `f1(count, mm)`."""
+    settings, rng, cells, subsets = STUDIO.settings(48000), np.random.default_rng(0), {}, {}
+    [grid] = grids_of(StudyPlan.model_validate(plan), settings)
+    for c, snr in grid.tests():
+        subset = find_subset(c.mics, {"wide": (0, 10)}, settings)
+        subsets[c.mics] = len(subset), int(spans_mm(settings.array.positions[list(subset)]).max())
+        seeds = []
+        for true in np.rint(1000 * f1(*subsets[c.mics]) + rng.normal(0, 3, (2, 4))):
+            counts = {str(group): [[int(n), 1000, 1000]] for group, n in enumerate(true)}
+            seeds.append(Row("done", scores={"f1": true.mean() / 1000, "ap": 1, "counts": counts}))
+        cells[c, snr] = Cell(c.feature, c.mics, c.snrs, snr, "small", seeds)
+    return Results(open_store(cached), "small", 2, [grid], cells, {}, [], subsets), grid
+
+
+def joined(axes):
+    """How many points each line of a figure joins."""
+    lines = [container.lines[0] for container in axes.containers]
+    return [len(line.get_xdata()) for line in lines if line.get_linestyle() != "None"]
+
+
+def test_a_gain_from_aperture_is_not_credited_to_count(cached):
+    plan = {"mics": "aperture-by-count"}
+    results, grid = planted(cached, plan, lambda count, mm: 0.1 * np.log2(mm))
+    found = {effect.doubled: effect.gain for effect in comparisons.effects(results, grid)}
+    assert [gain.mean for gain in found.values()] == pytest.approx([0.1, 0, 0.1], abs=0.002)
+    assert found["aperture over count"].p < 0.001 and found["count"].p > 0.05
+    pairs = [
+        (comparisons.shared_extent(results, c), c) for c in comparisons.of_subsets(results, grid)
+    ]
+    assert len(pairs) == 45
+    low, high = results.cell(grid, "gcc-ref", "1+11", "clean").f1_interval
+    assert 0.87 < low < 0.1 * np.log2(450) < high < 0.89
+    assert [c.gain.mean > 0.07 for same, c in pairs if same == "count"] == [True] * 10
+    assert [c.gain.mean < 0.01 for same, c in pairs if same == "aperture"] == [True] * 10
+    left, right = figures.against_aperture_and_count(results, grid, "clean").axes
+    assert (joined(left), joined(right)) == ([4, 3, 2, 1], [1, 2, 3, 4])
+
+
+def test_the_aperture_plan_needs_no_named_subsets(manifest, store, tmp_path, monkeypatch):
+    monkeypatch.setattr(writing.figures, "figures_of", lambda *_: ())
+    extract(manifest, store)
+    plan = "{model: srp, mics: aperture-by-count}"
+    words = study(store, tmp_path, plan)
+    for line in refused(*words).splitlines()[1:]:
+        run("extract", *shlex.split(line)[1:], "--manifest", manifest)
+    run(*words)
+    assert [(r["mics"], r["aperture_mm"], r["status"]) for r in rows(tmp_path)] == [
+        ("3+4", "125", "done"),
+        ("1+4", "450", "done"),
+        ("1+2+3+4", "450", "done"),
+    ]
+    assert "doubling the aperture" in (tmp_path / "out/experiment1-effects.tex").read_text()
+
+
+def test_lines_join_only_what_has_an_order(cached):
+    plan = {"snr": "clean,10,fan:5,fan:0,cafe:5", "train_on": "each"}
+    results, grid = planted(cached, plan, lambda *_: 0.5)
+    assert [(c.snrs, snr) for c, snr in grid.tests()] == [((snr,), snr) for snr in grid.snrs]
+    assert joined(figures.against_snr(results, grid).axes[0]) == [2, 1, 2]
+    names = [row[0] for row in sheets.overview(results, grid).rows]
+    assert names == ["clean", "10 dB", "cafe 5 dB", "fan 5 dB", "fan 0 dB"]
+    for mics, lines in (("2..5", [4]), ("wide,1+2,3+9,1+2+3", []), ("3+9,3+6+9", [2])):
+        results, grid = planted(cached, {"mics": mics}, lambda *_: 0.5)
+        assert joined(figures.against_microphones(results, grid).axes[0]) == lines
+
+
+def test_the_example_plans():
+    plans = sorted((Path(__file__).parents[1] / "examples/plans").glob("*.yaml"))
+    grids = [grids_of(read_plan(str(p), 16, None), STUDIO.settings(48000))[0] for p in plans]
+    assert [len(grid) for grid in grids] == [20, 4, 12]
+    assert grids[2].snrs == ("clean", "fan:5", "sounds:5")
+
+
+def test_small_late_differs_from_small_only_in_when_it_averages(cached):
+    store = open_store(cached)
+    shape = Shape(store.settings, store.planes("salsa-lite"), store.labelling)
+    torch.manual_seed(0)
+    early, late = SMALL.build(shape).eval(), SMALL_LATE.build(shape).eval()
+    late.load_state_dict(early.state_dict())
+    steady = torch.randn(1, shape.channels, 1, shape.width).repeat(1, 1, 64, 1)
+    wrapping = steady.clone()
+    wrapping[:, 1:] += 3 * (-1.0) ** torch.arange(64)[:, None]  # which averaging hides
+    assert late(steady).shape == early(steady[:, :, :: SMALL.time_pool]).shape
+    assert not torch.allclose(late(steady), late(wrapping), atol=1e-5)
 
 
 @pytest.mark.parametrize("azimuth", [-179.6, -100, -20.3, 0, 61])

@@ -6,6 +6,9 @@ view's bias is exactly that camera's offset. The first channel, always a spectru
 of its own: mixed with fifteen spatial channels, it gave three times the detection error.
 """
 
+from dataclasses import replace
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -21,16 +24,20 @@ from asdl.models.network import (
     position_of,
 )
 
+_TIME_POOL = 8
 _POSITION_WEIGHT = 8.0
 _QUADRATIC_WITHIN = 0.01  # of the field of view; larger errors cost linearly
 
 
 class SmallCrnn(Network):
-    def __init__(self, shape: Shape) -> None:
+    """`late_pool` frames are averaged after the first convolution, for a loader that has not."""
+
+    def __init__(self, shape: Shape, late_pool: int = 1) -> None:
         super().__init__()
+        self.late_pool = late_pool
         self.blocks = nn.Sequential(
             *convolution(shape.channels, 16),
-            nn.AvgPool2d(2),
+            nn.AvgPool2d((2 * late_pool, 2)),
             *convolution(16, 32),
             nn.AvgPool2d((1, 2)),
             *convolution(32, 64),
@@ -53,7 +60,8 @@ class SmallCrnn(Network):
     def _outputs(self, features: Tensor) -> tuple[Tensor, Tensor]:
         frames = convolve(self.blocks, features).permute(0, 2, 3, 1).flatten(2)
         sequence = self.flat(frames.flatten(0, 1)).unflatten(0, frames.shape[:2])
-        sequence = sequence + self.spectrum(features[:, 0].mT).mT
+        spectrum = functional.avg_pool1d(features[:, 0].mT, self.late_pool)
+        sequence = sequence + self.spectrum(spectrum).mT
         out = self.head(self.dense(sequence + self.recurrent(sequence)[0]).relu())
         place = out[..., :-1]
         return 0.5 + place / 4 if place.shape[-1] == 1 else place, out[..., -1]
@@ -80,7 +88,9 @@ SMALL = Model(
     build=SmallCrnn,
     epochs=20,
     rate=3e-3,
-    time_pool=8,
+    time_pool=_TIME_POOL,
     augment=True,
     weight_decay=0.05,
 )
+# The same weights and recipe, but wrapped phases meet a nonlinearity before they are averaged.
+SMALL_LATE = replace(SMALL, build=partial(SmallCrnn, late_pool=_TIME_POOL), time_pool=1)

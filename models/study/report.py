@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from html import escape
 
 from asdl.models.study import sheets as tables
-from asdl.models.study import statistics
 from asdl.models.study.results import Results
 from asdl.pipeline.messages import counted, duration_text
 
@@ -31,13 +30,14 @@ img { display: block; width: 46rem; max-width: 100%; margin: 1.5rem 0 }
 summary { cursor: pointer; margin-top: .6rem; color: #005a8c }
 </style>
 <h1>asdl study</h1>"""
-_METHOD = f"""<h2>How to read this</h2>
+_METHOD = """<h2>How to read this</h2>
 <p>A frame is right if it is active, detected and placed within the tolerance. F1 pools all test
 frames, at the threshold that is best for them; F1 at 0.5 chooses nothing on the test set.
 Detection error and distance are means over recordings, with their standard errors.</p>
-<p>F1's standard error and the t-tests use each group's F1 at the pooled best threshold. Intervals
-come from {statistics.RESAMPLES} bootstrap draws of groups. Neither covers the luck of a seed.
-Holm's adjustment counts all the tests of an experiment.</p>
+<p>F1's standard error and the t-tests use each group's F1 at the pooled best threshold. A gain
+is the mean over groups, and its interval excludes 0 exactly when p is below 0.05. With several
+seeds, their variation is included; with one, it is not. Holm's adjustment counts an experiment's
+tests of features, or its tests of subsets.</p>
 <p>SRP-PHAT needs no training. It uses all pairs of a subset where the store has them, and otherwise
 the reference's pairs. Markers on precision-recall curves are at the best F1.</p></html>"""
 
@@ -70,10 +70,16 @@ def page(results: Results, pictures: Mapping[str, Sequence[tuple[str, bytes]]]) 
     for grid in results.grids:
         overview, details = tables.overview(results, grid), tables.details(results, grid)
         parts += [f"<h2>{escape(grid.name)}</h2>", (overview or details).html()]
+        if grid.by_aperture:
+            parts.append(tables.effects(results, grid).html())
         for word, png in pictures[grid.name]:
             source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
             parts.append(f'<img alt="{escape(grid.name)}: {word}" src="{source}">')
-        folded = {"Every score": overview and details, "Tests": tables.comparisons(results, grid)}
+        folded = {
+            "Every score": overview and details,
+            "Tests of features": tables.feature_tests(results, grid),
+            "Tests of subsets": tables.subset_tests(results, grid),
+        }
         parts += [
             f"<details><summary>{title}</summary>{sheet.html()}</details>"
             for title, sheet in folded.items()

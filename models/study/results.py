@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import combinations, product
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -60,27 +60,27 @@ class Cell:
         return np.stack([row.counts for row in self.rows])
 
     @cached_property
-    def resampled(self) -> Doubles | None:
-        enough = self.mean("f1") is not None and self.counts.shape[1] > 1
-        return statistics.resampled_f1(self.counts) if enough else None
+    def group_f1(self) -> Doubles:
+        """(seed, group)"""
+        return statistics.group_f1(self.counts)
+
+    @cached_property
+    def has_spread(self) -> bool:
+        """Whether it is scored, on enough groups for an interval."""
+        return self.mean("f1") is not None and self.group_f1.shape[1] > 1
 
     @property
     def f1_se(self) -> float | None:
-        return None if self.resampled is None else statistics.standard_error(self.counts)
+        return statistics.estimate(self.group_f1).standard_error if self.has_spread else None
 
     @property
     def f1_interval(self) -> tuple[float, float] | None:
-        return None if self.resampled is None else statistics.interval(self.resampled)
-
-
-@dataclass(frozen=True)
-class Comparison:
-    first: Cell
-    second: Cell
-    difference: float
-    interval: tuple[float, float]
-    p: float | None
-    p_holm: float | None
+        """About the pooled F1, and within 0 to 1."""
+        f1 = self.mean("f1")
+        if f1 is None or not self.has_spread:
+            return None
+        margin = statistics.estimate(self.group_f1).margin
+        return max(0.0, f1 - margin), min(1.0, f1 + margin)
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class Results:
         return [row.status for cell in every for row in cell.rows]
 
     def cell(self, grid: Grid, feature: str, mics: str, snr: str) -> Cell:
-        return self.cells[Condition(feature, mics, grid.snrs), snr]
+        return self.cells[grid.condition(feature, mics, snr), snr]
 
     def rivals(self, grid: Grid, mics: str, snr: str) -> list[Cell]:
         """Each feature on one subset and test SNR, then any reference."""
@@ -114,19 +114,3 @@ class Results:
     def all_cells(self, grid: Grid) -> Iterator[Cell]:
         for mics, snr in product(grid.mics, grid.test_snrs):
             yield from self.rivals(grid, mics, snr)
-
-    def comparisons(self, grid: Grid) -> list[Comparison]:
-        """Every pair of rivals, the better first. Holm's family is the whole experiment."""
-        pairs = []
-        for mics, snr in product(grid.mics, grid.test_snrs):
-            scored = [
-                (cell, cell.mean("f1") or 0.0, cell.resampled)
-                for cell in self.rivals(grid, mics, snr)
-                if cell.resampled is not None
-            ]
-            pairs += list(combinations(sorted(scored, key=lambda one: -one[1]), 2))
-        values = [statistics.paired_p(a[0].counts, b[0].counts) for a, b in pairs]
-        return [
-            Comparison(a[0], b[0], a[1] - b[1], statistics.interval(a[2] - b[2]), p, adjusted)
-            for (a, b), p, adjusted in zip(pairs, values, statistics.holm(values), strict=True)
-        ]

@@ -3,11 +3,16 @@
 import html
 from dataclasses import dataclass
 
+from asdl.models.study import comparisons
+from asdl.models.study.comparisons import Comparison
 from asdl.models.study.plans import Grid
 from asdl.models.study.results import Cell, Results
+from asdl.models.study.statistics import Estimate
 from asdl.pipeline.corpus.selection import CLEAN
 
 UNDEFINED = "n/a"
+_GAIN = ("F1 gain", "95% interval", "p")
+_TEST = ("Test SNR", *_GAIN, "p (Holm)")
 _LATEX = str.maketrans(
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -51,7 +56,7 @@ class Sheet:
 
 
 def snr_text(snr: str) -> str:
-    return snr if snr == CLEAN else f"{snr} dB"
+    return snr if snr == CLEAN else f"{snr.replace(':', ' ')} dB"
 
 
 def mics_text(mics: str) -> str:
@@ -74,10 +79,11 @@ def _span(interval: tuple[float, float] | None) -> str:
 
 def _conditions(results: Results, grid: Grid) -> str:
     seeds = max(len(cell.rows) for cell in results.all_cells(grid))
-    return (
-        f"Model {results.model}, trained on {', '.join(map(snr_text, grid.snrs))} audio"
-        f"{f'; means of {seeds} seeds' * (seeds > 1)}. ± is a standard error."
-    )
+    trained = f"{', '.join(map(snr_text, grid.snrs))} audio"
+    if grid.matched:
+        trained = "the SNR that it is tested on"
+    means = f"; means of {seeds} seeds" if seeds > 1 else ""
+    return f"Model {results.model}, trained on {trained}{means}. ± is a standard error."
 
 
 def details(results: Results, grid: Grid) -> Sheet:
@@ -106,33 +112,84 @@ def details(results: Results, grid: Grid) -> Sheet:
 
 
 def overview(results: Results, grid: Grid) -> Sheet | None:
-    """F1 alone, against SNR like the paper's Table 4, or else against microphones."""
+    """F1 alone, against aperture, SNR (like the paper's Table 4) or microphones."""
     by_snr = len(grid.test_snrs) > 1
+    if grid.by_aperture:
+        return _by_aperture(results, grid)
     if not by_snr and len(grid.mics) == 1:
         return None
-    table: dict[str, dict[str, str]] = {}
+    table: dict[tuple[str, ...], dict[str, str]] = {}
     for cell in sorted(results.all_cells(grid), key=lambda cell: not cell.snrs):
         row = snr_text(cell.test_snr) if by_snr else cell.mics
         column = f"{cell.label}, {mics_text(cell.mics)}" if by_snr else cell.label
-        table.setdefault(row, {})[column] = _shown(cell, "f1", 3)
+        table.setdefault((row,), {})[column] = _shown(cell, "f1", 3)
+    return _pivoted(results, grid, ["Test SNR" if by_snr else "Microphones"], table)
+
+
+def _by_aperture(results: Results, grid: Grid) -> Sheet:
+    table: dict[tuple[str, ...], dict[str, str]] = {}
+    for cell in sorted(results.all_cells(grid), key=lambda c: grid.test_snrs.index(c.test_snr)):
+        if cell.mics in results.subsets:
+            count, aperture_mm = results.subsets[cell.mics]
+            row = (snr_text(cell.test_snr), str(aperture_mm), str(count))
+            table.setdefault(row, {})[cell.label] = _shown(cell, "f1", 3)
+    return _pivoted(results, grid, ["Test SNR", "Aperture (mm)", "Count"], table)
+
+
+def _pivoted(
+    results: Results, grid: Grid, header: list[str], table: dict[tuple[str, ...], dict[str, str]]
+) -> Sheet:
+    """`table` has F1 by the row's first cells, which `header` names, and then by column."""
     columns = list(dict.fromkeys(column for cells in table.values() for column in cells))
-    rows = [[name, *(cells.get(c, UNDEFINED) for c in columns)] for name, cells in table.items()]
-    header = ["Test SNR" if by_snr else "Microphones", *columns]
-    return Sheet(f"{grid.name}: {results.f1_name}. {_conditions(results, grid)}", header, rows)
+    rows = [[*row, *(cells.get(c, UNDEFINED) for c in columns)] for row, cells in table.items()]
+    caption = f"{grid.name}: {results.f1_name}. {_conditions(results, grid)}"
+    return Sheet(caption, [*header, *columns], rows)
 
 
-def comparisons(results: Results, grid: Grid) -> Sheet:
-    header = ["Better", "Worse", "Microphones", "Test SNR", "F1 gain", "95% interval"]
+def _p_text(p: float | None) -> str:
+    return UNDEFINED if p is None else f"{p:.2g}"
+
+
+def _gain(gain: Estimate) -> list[str]:
+    return [f"{gain.mean:.3f}".replace("-", "−"), _span(gain.interval), _p_text(gain.p)]
+
+
+def _test(comparison: Comparison) -> list[str]:
+    snr = snr_text(comparison.better.test_snr)
+    return [snr, *_gain(comparison.gain), _p_text(comparison.p_holm)]
+
+
+def feature_tests(results: Results, grid: Grid) -> Sheet:
+    rows = [
+        [c.better.label, c.worse.label, c.better.mics, *_test(c)]
+        for c in comparisons.of_features(results, grid)
+    ]
+    header = ["Better", "Worse", "Microphones", *_TEST]
+    return Sheet(f"{grid.name}: paired t-tests on each group's F1.", header, rows, 4)
+
+
+def subset_tests(results: Results, grid: Grid) -> Sheet:
     rows = [
         [
-            *(c.first.label, c.second.label, c.first.mics, snr_text(c.first.test_snr)),
-            *(f"{c.difference:.3f}", _span(c.interval)),
-            *(UNDEFINED if p is None else f"{p:.2g}" for p in (c.p, c.p_holm)),
+            *(c.better.mics, c.worse.mics, comparisons.shared_extent(results, c)),
+            *(c.better.label, *_test(c)),
         ]
-        for c in results.comparisons(grid)
+        for c in comparisons.of_subsets(results, grid)
     ]
-    caption = f"{grid.name}: paired t-tests on each group's F1."
-    return Sheet(caption, [*header, "p", "p (Holm)"], rows, 4)
+    header = ["Better", "Worse", "Same", "Feature", *_TEST]
+    return Sheet(f"{grid.name}: paired t-tests on each group's F1.", header, rows, 5)
+
+
+def effects(results: Results, grid: Grid) -> Sheet:
+    rows = [
+        [effect.method, snr_text(effect.snr), effect.doubled, *_gain(effect.gain)]
+        for effect in comparisons.effects(results, grid)
+    ]
+    caption = (
+        f"{grid.name}: the F1 gained by doubling the aperture with the count fixed, or the count "
+        "with the aperture fixed; and the first less the second."
+    )
+    return Sheet(caption, ["Feature", "Test SNR", "Doubled", *_GAIN], rows, 3)
 
 
 def tuning(results: Results) -> Sheet:

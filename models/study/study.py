@@ -8,15 +8,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import torch
 
-from asdl.features import geometry
 from asdl.features import grid as places
 from asdl.features.errors import AsdlError
 from asdl.models.networks.registry import find_device, find_model, model_name
 from asdl.models.runs import run as runs
 from asdl.models.study import writing
+from asdl.models.study.apertures import spans_mm
 from asdl.models.study.plans import Condition, StudyPlan, grids_of, read_plan
 from asdl.models.study.results import Cell, Results, Row
 from asdl.models.study.trials import Trial
@@ -54,7 +53,7 @@ def run_study(
     Parameters
     ----------
     plan : str or path
-        "table3", "figure2", "table4", "paper", or a YAML file.
+        "table3", "figure2", "table4", "paper", "aperture", or a YAML file.
     out : path
         A folder for the runs and results. A study that was stopped continues there.
     store : Store or path
@@ -126,11 +125,12 @@ class Study:
         if self.is_one_run:
             snrs = tuple(ordered_snrs(snr for grid in self.grids for snr in grid.snrs))
             features = list(model.features)
-            self.grids = [replace(grid, features=features, snrs=snrs) for grid in self.grids]
+            self.grids = [
+                replace(grid, features=features, snrs=snrs, matched=False) for grid in self.grids
+            ]
         for grid in self.grids:
-            for condition in grid:
-                known = self.tests.get(condition, [])
-                self.tests[condition] = ordered_snrs([*known, *grid.test_snrs])
+            for condition, snr in grid.tests():
+                self.tests[condition] = ordered_snrs([*self.tests.get(condition, []), snr])
         self.refused = {c: reason for c in self.tests if (reason := self._refusal(c))}
         self.conditions = [c for c in self.tests if c not in self.refused]
         if not self.conditions:
@@ -334,8 +334,7 @@ class Study:
         subset, settings = self.store.subset(mics), self.store.settings
         if not settings.array.is_placed:
             return len(subset), None
-        flat = settings.array.positions[list(subset)] * np.array([1, 1, 0])
-        return len(subset), round(1000 * float(geometry.distances_m(flat).max()))
+        return len(subset), int(spans_mm(settings.array.positions[list(subset)]).max())
 
 
 def _row(trial: Trial, snr: str) -> Row:

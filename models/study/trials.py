@@ -12,6 +12,7 @@ from asdl.features.errors import AsdlError
 from asdl.models.inference.evaluation import predict_tests
 from asdl.models.runs import run as runs
 from asdl.models.runs.run import Run, Spec
+from asdl.models.study.plans import snr_in_path
 from asdl.models.tasks.speaker.task import SpeakerTask
 from asdl.models.tasks.task import Tolerance
 from asdl.models.training.start import shipped
@@ -54,7 +55,8 @@ class Trial:
     def _result_path(self, snr: str) -> Path:
         names = self.store.labelled("test")
         tests = runs.data_digest(self.store, names, self.spec.feature, self.mics)
-        return self.folder / f"test-{snr}-{nodes.digest([tests, self._tolerance_deg])[:6]}.json"
+        digest = nodes.digest([tests, self._tolerance_deg])[:6]
+        return self.folder / f"test-{snr_in_path(snr)}-{digest}.json"
 
     def result(self, snr: str) -> dict[str, Any] | None:
         """The scores at a test SNR, and each group's `counts`."""

@@ -6,13 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from asdl.models.plots.saving import save
-from asdl.models.study import figures, report
+from asdl.models.study import comparisons, figures, report
 from asdl.models.study import sheets as tables
 from asdl.models.study.results import Results
+from asdl.models.study.statistics import Estimate
 from asdl.pipeline.io import files
 from asdl.pipeline.io.tables import csv_text
 
 REPORT = "report.html"
+_GAIN = ("f1_gain", "low", "high", "p")
 _SCORES = (
     *("tolerance_deg", "f1", "f1_at_half", "f1_threshold", "ap", "det_err", "det_err_se"),
     *("distance_deg", "distance_deg_se", "distance_px", "distance_px_se"),
@@ -38,18 +40,50 @@ def _result_rows(results: Results) -> Iterator[list[object]]:
             ]
 
 
+def _mean_rows(results: Results) -> Iterator[list[object]]:
+    yield [
+        *("feature", "mics", "count", "aperture_mm", "train_snr", "snr", "model", "status"),
+        *("seeds", "f1", "f1_se", "f1_low", "f1_high"),
+    ]
+    for cell in (*results.cells.values(), *results.references.values()):
+        yield [
+            *(cell.feature, cell.mics, *results.subsets.get(cell.mics, (None, None))),
+            *(" ".join(cell.snrs), cell.test_snr, cell.model, cell.status, len(cell.rows)),
+            *(cell.mean("f1"), cell.f1_se, *(cell.f1_interval or (None, None))),
+        ]
+
+
+def _gain(gain: Estimate) -> list[object]:
+    return [gain.mean, *(gain.interval or (None, None)), gain.p]
+
+
 def _comparison_rows(results: Results) -> Iterator[list[object]]:
-    yield ["experiment", "mics", "snr", "better", "worse", "f1_gain", "low", "high", "p", "p_holm"]
+    """Each row names either the subset on which two methods differ, or the reverse."""
+    yield ["experiment", "mics", "snr", "better", "worse", *_GAIN, "p_holm", "feature", "same"]
     for grid in results.grids:
-        for c in results.comparisons(grid):
-            about = (grid.name, c.first.mics, c.first.test_snr, c.first.label, c.second.label)
-            yield [*about, c.difference, *c.interval, c.p, c.p_holm]
+        for c in comparisons.of_features(results, grid):
+            about = (grid.name, c.better.mics, c.better.test_snr, c.better.label, c.worse.label)
+            yield [*about, *_gain(c.gain), c.p_holm, None, None]
+        for c in comparisons.of_subsets(results, grid):
+            about = (grid.name, "", c.better.test_snr, c.better.mics, c.worse.mics)
+            same = comparisons.shared_extent(results, c)
+            yield [*about, *_gain(c.gain), c.p_holm, c.better.label, same]
+
+
+def _effect_rows(results: Results) -> Iterator[list[object]]:
+    yield ["experiment", "feature", "snr", "doubled", *_GAIN]
+    for grid in results.grids:
+        if grid.by_aperture:
+            for effect in comparisons.effects(results, grid):
+                yield [grid.name, effect.method, effect.snr, effect.doubled, *_gain(effect.gain)]
 
 
 def write(results: Results, out: Path) -> None:
     texts = {
         "results.csv": csv_text(_result_rows(results)),
+        "means.csv": csv_text(_mean_rows(results)),
         "comparisons.csv": csv_text(_comparison_rows(results)),
+        "effects.csv": csv_text(_effect_rows(results)),
     }
     pictures: dict[str, list[tuple[str, bytes]]] = {}
     for number, grid in enumerate(results.grids, 1):
@@ -60,6 +94,8 @@ def write(results: Results, out: Path) -> None:
         texts[f"{stem}.tex"] = (overview or details).latex()
         if overview:
             texts[f"{stem}-details.tex"] = details.latex()
+        if grid.by_aperture:
+            texts[f"{stem}-effects.tex"] = tables.effects(results, grid).latex()
         pictures[grid.name] = []
         for word, figure in figures.figures_of(results, grid):
             for suffix in ("pdf", "png"):

@@ -1,0 +1,8 @@
+# Does the paper's ranking of features hold in other noises? The manifest must name these two.
+name: Noises
+model: small
+epochs: 10
+seeds: 3
+features: [bf15, gcc-ref, salsa-ipd, salsa-lite]
+snr: [clean, fan:5, sounds:5]
+train_on: each
