@@ -19,7 +19,7 @@ from asdl.models.network import Shape
 from asdl.models.networks.small import SMALL, SMALL_LATE
 from asdl.models.study import comparisons, figures, sheets, statistics, trials, writing
 from asdl.models.study.apertures import aperture_by_count, spans_mm
-from asdl.models.study.plans import StudyPlan, grids_of, read_plan
+from asdl.models.study.plans import StudyPlan, grids_of, read_plan, snr_in_path
 from asdl.models.study.results import Cell, Results, Row
 from asdl.pipeline import open_store
 from asdl.pipeline.corpus.labelling import Views
@@ -183,7 +183,7 @@ RING = [[0.1 * np.cos(a), 0.1 * np.sin(a), 0] for a in np.arange(8) * np.pi / 4]
     [
         (
             STUDIO.settings(48000).array.positions,
-            {20: [2], 35: [2, 4], 100: [2, 4, 8], 450: [2, 4, 8, 16]},
+            {20: [2], 70: [2, 4], 138: [2, 4, 8], 450: [2, 4, 8, 16]},
         ),
         ([[0, y / 100, 0] for y in range(6)], {10: [2], 30: [2, 4], 50: [2, 4, 6]}),
         (RING, {77: [2], 185: [2, 4], 200: [2, 4, 8]}),
@@ -261,6 +261,7 @@ def test_lines_join_only_what_has_an_order(cached):
     assert joined(figures.against_snr(results, grid).axes[0]) == [2, 1, 2]
     names = [row[0] for row in sheets.overview(results, grid).rows]
     assert names == ["clean", "10 dB", "cafe 5 dB", "fan 5 dB", "fan 0 dB"]
+    assert snr_in_path("fan:-5") == "fan_-5"
     for mics, lines in (("2..5", [4]), ("wide,1+2,3+9,1+2+3", []), ("3+9,3+6+9", [2])):
         results, grid = planted(cached, {"mics": mics}, lambda *_: 0.5)
         assert joined(figures.against_microphones(results, grid).axes[0]) == lines

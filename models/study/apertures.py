@@ -3,6 +3,7 @@
 from itertools import combinations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from asdl.features import geometry
 from asdl.features.arrays import Doubles, Ints
@@ -11,35 +12,38 @@ from asdl.features.planes import Subset
 
 def spans_mm(positions: Doubles) -> Ints:
     """The horizontal distance between each two microphones."""
-    flat = positions * np.array([1, 1, 0])
-    return np.asarray(np.rint(1000 * geometry.distances_m(flat)), np.int64)
+    return _distances_mm(positions * np.array([1, 1, 0]))
+
+
+def _distances_mm(positions: Doubles) -> Ints:
+    return np.asarray(np.rint(1000 * geometry.distances_m(positions)), np.int64)
 
 
 def aperture_by_count(positions: Doubles) -> list[Subset]:
     """For each count of 2, 4, 8… and all: the least aperture that holds it, at every count that
     it holds. One aperture's subsets share their two ends, and one of those is the reference.
     """
-    spans = spans_mm(positions)
+    spans, lengths = spans_mm(positions), _distances_mm(positions)
     counts = [2**power for power in range(1, (len(positions) - 1).bit_length())] + [len(positions)]
-    subsets: list[Subset] = []
+    by_aperture: dict[int, list[Subset]] = {}
     reached = 0  # how many of the counts a narrower aperture holds
-    for first, last in _ends(positions, spans):
-        inside = np.maximum(spans[first], spans[last]) <= spans[first, last]
-        if inside.sum() < counts[reached]:
+    for first, last in _ends(positions, spans, lengths):
+        # Two microphones can share a subset if they are no farther apart than its ends.
+        near = (spans <= spans[first, last]) & (lengths <= lengths[first, last])
+        if (near[first] & near[last]).sum() < counts[reached]:
             continue
-        mics = _filled(first, last, spans)
+        mics = _filled([first, last], near, spans)
         held = [count for count in counts if count <= len(mics)]
         if len(held) > reached:
-            subsets += [(first, *sorted(mics[1:count])) for count in held]
+            by_aperture[spans[first, last]] = [(first, *sorted(mics[1:count])) for count in held]
             reached = len(held)
         if reached == len(counts):
             break
-    by_extent = {(spans[np.ix_(s, s)].max(), len(s)): s for s in subsets}  # the fullest of equals
-    return list(by_extent.values())
+    return [subset for subsets in by_aperture.values() for subset in subsets]
 
 
-def _ends(positions: Doubles, spans: Ints) -> list[tuple[int, int]]:
-    """Pairs that lie more across than up, narrowest first.
+def _ends(positions: Doubles, spans: Ints, lengths: Ints) -> list[tuple[int, int]]:
+    """Pairs that lie more across than up, shortest first.
 
     Among equals, the most level comes first, then the most broadside, then the most central.
     """
@@ -49,15 +53,15 @@ def _ends(positions: Doubles, spans: Ints) -> list[tuple[int, int]]:
         _, across, rise = np.abs(mm[first] - mm[last])
         if spans[first, last] > rise:
             off_centre = np.hypot(*(mm[first] + mm[last])[:2])
-            ranks[first, last] = (spans[first, last], rise, -across, off_centre)
+            ranks[first, last] = (lengths[first, last], rise, -across, off_centre)
     return sorted(ranks, key=ranks.__getitem__)
 
 
-def _filled(first: int, last: int, spans: Ints) -> list[int]:
-    """The ends, then each microphone that widens nothing, the farthest from those before first."""
-    mics = [first, last]
+def _filled(ends: list[int], near: NDArray[np.bool_], spans: Ints) -> list[int]:
+    """The ends, then each microphone that is near all before it, the farthest from those first."""
+    mics = list(ends)
     while True:
-        fits = spans[mics].max(axis=0) <= spans[first, last]
+        fits = np.asarray(near[mics].all(axis=0))
         fits[mics] = False
         if not fits.any():
             return mics
