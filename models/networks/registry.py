@@ -8,7 +8,7 @@ from asdl.models.network import Model
 from asdl.models.networks.accdoa import MULTI_ACCDOA
 from asdl.models.networks.coloc import COLOCS
 from asdl.models.networks.paper import PAPER
-from asdl.models.networks.small import SMALL
+from asdl.models.networks.small import SMALL, SMALL_LATE
 from asdl.models.networks.srp import SRP
 from asdl.models.networks.steered.model import STEERED
 from asdl.models.tasks.task import Task
@@ -17,6 +17,7 @@ from asdl.pipeline.execution.threads import allocated_cores
 MODELS = {
     "paper": PAPER,
     "small": SMALL,
+    "small-late": SMALL_LATE,
     "srp": SRP,
     "steered": STEERED,
     **COLOCS,

@@ -55,7 +55,8 @@ class Trial:
     def _result_path(self, snr: str) -> Path:
         names = self.store.labelled("test")
         tests = runs.data_digest(self.store, names, self.spec.feature, self.mics)
-        digest = nodes.digest([tests, self._tolerance_deg])[:6]
+        noises = self.store.noise_digests(names, [snr])
+        digest = nodes.digest([tests, self._tolerance_deg, *noises])[:6]
         return self.folder / f"test-{snr_in_path(snr)}-{digest}.json"
 
     def result(self, snr: str) -> dict[str, Any] | None:

@@ -98,7 +98,7 @@ def parse_channels(text: str) -> list[int]:
 
 
 def find_subset(name: str | int, named: Mapping[str, Subset], settings: Settings) -> Subset:
-    """The manifest's subset of that name or count, or else the first that many channels."""
+    """The manifest's subset of that name; or else the first that many channels, or `3+5+9`."""
     text, channels = str(name).strip(), settings.array.channels
     if text in named:
         return named[text]
@@ -106,8 +106,20 @@ def find_subset(name: str | int, named: Mapping[str, Subset], settings: Settings
         if int(text) < channels:  # the first few need not be the paper's, nor span what its do
             settings.array.require_positions(f"Choosing {text} of the {channels} microphones")
         return tuple(range(int(text)))
+    if re.fullmatch(r"\d{1,4}(\+\d{1,4})+", text):
+        subset = tuple(int(channel) - 1 for channel in text.split("+"))
+        if len(set(subset) & set(range(channels))) < len(subset):
+            raise AsdlError(
+                f"The subset {text} must list channels from 1 to {channels}, once each."
+            )
+        return subset
     choices = "".join(f", or {other}" for other in named if not other.isdecimal())
     raise AsdlError(f"There is no microphone subset {text!r}. Give 1 to {channels}{choices}.")
+
+
+def subset_name(subset: Subset) -> str:
+    """Two or more channels as `find_subset` reads them."""
+    return "+".join(str(mic + 1) for mic in subset)
 
 
 def extract_command(features: str, mics: str, snr: str) -> str:
