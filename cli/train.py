@@ -1,5 +1,6 @@
 """asdl train"""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -19,7 +20,7 @@ from asdl.cli.common import (
     "--store",
     type=PATH,
     multiple=True,
-    default=["feats.zarr"],
+    show_default="feats.zarr, or that of the run to extend",
     help="The feature store. For the model steered, give it several times to learn from several.",
 )
 @click.option(
@@ -42,10 +43,27 @@ from asdl.cli.common import (
     help="Start from the weights of this earlier run, or from scratch.",
 )
 @click.option(
+    "--extend",
+    type=PATH,
+    metavar="RUN",
+    help="Train this finished run further, in its own folder, until it has --epochs in all.",
+)
+@click.option(
     "--epochs",
     type=click.IntRange(1),
     show_default="the model's",
     help="Passes over the training clips.",
+)
+@click.option(
+    "--keep-best",
+    is_flag=True,
+    help="Keep the epoch with the lowest loss on the val recordings, instead of the last.",
+)
+@click.option(
+    "--patience",
+    type=click.IntRange(1),
+    metavar="EPOCHS",
+    help="Stop early, after this many epochs with no lower loss on val, and keep the best.",
 )
 @click.option(
     "--rate",
@@ -80,18 +98,26 @@ from asdl.cli.common import (
     show_default="up to 8 on CUDA, otherwise 0",
     help="Processes that read the store ahead of training.",
 )
+@click.option(
+    "--tensorboard", is_flag=True, help="Also log each epoch for TensorBoard, in the run's folder."
+)
 @click.option("--out", type=PATH, show_default="a folder in runs/", help="The run's folder.")
 @part_option
-@click.option("--overwrite", is_flag=True, help="Replace the run in that folder.")
-def train(**options: Any) -> None:
+@click.option(
+    "--overwrite",
+    is_flag=True,
+    help="Replace the run in that folder. With --extend, only drop an unfinished extension.",
+)
+def train(store: tuple[Path, ...], **options: Any) -> None:
     """Train a network from a store, and score it."""
     from asdl import models
 
-    run = models.train(**options)
+    run = models.train(store or None, **options)
     if "cross_validation" in run.scores:
         click.echo(f"Cross-validation:\n{run.scores['cross_validation']}")
     for snr, scores in run.scores.get("test", {}).items():
         click.echo(f"Test scores at SNR {snr}:\n{scores}")
     if "test" not in run.scores and "val" in run.scores:
-        click.echo(f"Validation scores:\n{run.scores['val']}")
+        caveat = ", on the recordings that chose the epoch" if "kept_epoch" in run.scores else ""
+        click.echo(f"Validation scores{caveat}:\n{run.scores['val']}")
     click.echo(f"The run is in {run.folder}")

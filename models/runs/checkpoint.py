@@ -66,6 +66,13 @@ class Checkpoint:
     weights: dict[str, Any] = field(default_factory=dict)
     history: list[dict[str, Any]] = field(default_factory=list)  # a row for each finished epoch
     optimiser: dict[str, Any] = field(default_factory=dict)  # emptied when training ends
+    last_weights: dict[str, Any] = field(default_factory=dict)  # to resume from, if not `weights`
+    kept_epoch: int | None = None  # the epoch of `weights`, if it was chosen on val
+    stopped_early: bool = False
+    extended_at: int = 0  # the epochs that it had when it was last extended
+
+    def is_finished(self, epochs: int) -> bool:
+        return self.stopped_early or len(self.history) >= epochs
 
     @property
     def model(self) -> Model:

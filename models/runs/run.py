@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,6 +21,8 @@ from asdl.pipeline.tasks import CORPUS_TASKS
 
 SETTINGS, CHECKPOINT, SCORES = "settings.json", "checkpoint.pt", "scores.json"
 HISTORY, LOSS_PLOT, POSITIONS_PLOT, FOLDS = "history.csv", "loss.png", "positions.png", "folds"
+TENSORBOARD, EXTENSION = "tensorboard", "extension"
+RESULTS = (HISTORY, LOSS_PLOT, POSITIONS_PLOT, SCORES)  # in the order of writing
 
 
 @dataclass(frozen=True)
@@ -38,12 +40,28 @@ class Spec:
     data: str  # a digest of the recordings that it learns from
     crop: int | None = None  # label frames
     start: str | None = None  # a digest of the weights that it starts from, if not random ones
+    keep_best: bool | None = None  # None, not False, which would change every earlier digest
+    patience: int | None = None  # epochs
+    extended_from: list[int] | None = None  # the epochs that were asked for before, oldest first
 
     @property
     def digest(self) -> str:
         """Of the fields that are set, so that a new optional one orphans no run."""
         given = {name: value for name, value in asdict(self).items() if value is not None}
         return nodes.digest(given)
+
+    @property
+    def first_digest(self) -> str:
+        """Before any extension. Checkpoints carry it, so they can be replaced one by one."""
+        if not self.extended_from:
+            return self.digest
+        return replace(self, epochs=self.extended_from[0], extended_from=None).digest
+
+    @property
+    def checkpoints(self) -> list[Path]:
+        """Within the run's folder: each fold's, and then the final fit's."""
+        folds = [Path(FOLDS, str(n), CHECKPOINT) for n in range(1, self.folds + 1)]
+        return [*folds, Path(CHECKPOINT)]
 
     @property
     def title(self) -> str:
@@ -77,6 +95,7 @@ class Run:
     store: Path
     learnt_from: list[str]  # digests of the training audio, so that none is later tested on
     format: int = checkpoint.FORMAT
+    chosen_on: list[str] = field(default_factory=list)  # likewise, of audio that chose an epoch
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -86,7 +105,8 @@ class Run:
             checkpoint.check_format(path, saved["format"])
             places = [folder / saved["store_from_here"], Path(saved["store"])]
             store = next((place for place in places if place.is_dir()), places[-1])
-            return cls(folder, Spec(**saved["spec"]), store, saved["learnt_from"], saved["format"])
+            spec, chosen_on = Spec(**saved["spec"]), saved.get("chosen_on", [])
+            return cls(folder, spec, store, saved["learnt_from"], saved["format"], chosen_on)
         except AsdlError:
             raise
         except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
@@ -99,27 +119,37 @@ class Run:
         """
         held, run = files.is_ours(self.folder, SETTINGS, "run"), self
         if held and overwrite:
-            shutil.rmtree(self.folder / FOLDS, ignore_errors=True)
-            for name in (SCORES, CHECKPOINT, HISTORY, LOSS_PLOT, POSITIONS_PLOT):
-                (self.folder / name).unlink(missing_ok=True)
+            self.delete_results()
+            for name in (EXTENSION, FOLDS, TENSORBOARD):
+                shutil.rmtree(self.folder / name, ignore_errors=True)
+            (self.folder / CHECKPOINT).unlink(missing_ok=True)
         elif held:
             old = Run.open(self.folder)
             if old.spec != self.spec:
                 changes = records.differences(asdict(old.spec), asdict(self.spec))
-                raise AsdlError(
-                    f"{self.folder} holds another run: {changes}. "
-                    "Give another --out, or add --overwrite to replace it."
-                )
+                remedy = "Give another --out, or add --overwrite to replace it."
+                longer = replace(old.spec, epochs=self.spec.epochs, extended_from=None)
+                if self.spec == longer and self.spec.epochs > old.spec.epochs:
+                    remedy += " To train it for longer, give --extend in place of --out."
+                raise AsdlError(f"{self.folder} holds another run: {changes}. {remedy}")
             run = replace(self, format=old.format)
+        run.write_settings()
+        return run
+
+    def write_settings(self) -> None:
         record = {
-            "format": run.format,
+            "format": self.format,
             "spec": asdict(self.spec),
             "store": str(self.store),
             "store_from_here": os.path.relpath(self.store.resolve(), self.folder.resolve()),
             "learnt_from": self.learnt_from,
+            "chosen_on": self.chosen_on,
         }
         write_json(self.folder / SETTINGS, record)
-        return run
+
+    def delete_results(self) -> None:
+        for name in reversed(RESULTS):
+            (self.folder / name).unlink(missing_ok=True)
 
     def check_still_ours(self) -> None:
         """Training calls this before each write, since some file systems have no locks."""
@@ -137,7 +167,7 @@ class Run:
     def load(self, path: Path) -> checkpoint.Checkpoint:
         """One of this run's checkpoints, and no other run's."""
         found = checkpoint.Checkpoint.load(path)
-        if found.run not in (None, self.spec.digest):
+        if found.run not in (None, self.spec.first_digest):
             raise AsdlError(
                 f"{path} is from another run than {self.folder / SETTINGS} describes: "
                 f"{found.feature}, model {found.model_name}. Train again with --overwrite."
@@ -148,11 +178,12 @@ class Run:
         """Refuse tests whose audio it has learnt, or whose overlap it cannot have learnt."""
         if not find_model(self.spec.model).takes_overlap:
             refuse_overlap(store, tests, f"the model {self.spec.model}")
-        learnt = set(self.learnt_from)
+        uses = dict.fromkeys(self.chosen_on, "chose its epoch on")
+        uses |= dict.fromkeys(self.learnt_from, "learnt from")
         for name in tests:
-            if store.audio_digest(name) in learnt:
+            if use := uses.get(store.audio_digest(name)):
                 raise AsdlError(
-                    f"{store.root} tests on {name!r}, but {self.folder} learnt from the same "
+                    f"{store.root} tests on {name!r}, but {self.folder} {use} the same "
                     "audio. Keep each recording in one split, and train again."
                 )
 
@@ -163,12 +194,17 @@ class Run:
             )
         return open_store(self.store)
 
+    def finished(self, name: Path) -> checkpoint.Checkpoint:
+        """One of `spec.checkpoints`."""
+        path = self.folder / name
+        found = self.load(path) if path.exists() else None
+        if found is None or not found.is_finished(self.spec.epochs):
+            raise AsdlError(f"{self.folder} has not finished. Run its asdl-train command again.")
+        return found
+
     def trained(self, model: str | None = None) -> checkpoint.Checkpoint:
         """`model` may name one that differs from the run's only in when it stops."""
-        path = self.folder / CHECKPOINT
-        found = self.load(path) if path.exists() else None
-        if found is None or len(found.history) < self.spec.epochs:
-            raise AsdlError(f"{self.folder} has not finished. Run its asdl-train command again.")
+        found = self.finished(Path(CHECKPOINT))
         if model and (name := spelling(model)) != found.model_name:
             if not found.model.family or find_model(name).family != found.model.family:
                 raise AsdlError(f"{self.folder} is a run of {found.model_name}. Leave out --model.")

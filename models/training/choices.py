@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -31,6 +32,8 @@ def settle(
     crop: int | None = None,
     folds: int = 0,
     seed: int = 0,
+    keep_best: bool = False,
+    patience: int | None = None,
 ) -> Spec:
     """What was left open becomes the store's best feature, largest subset and cleanest SNR."""
     if not stores:
@@ -56,6 +59,11 @@ def settle(
         check_range("rate", rate, 1e-12, 1)
     check_range("seed", seed, 0, 2**32)
     epochs = (epochs or recipe.epochs) if recipe.epochs else 0
+    if patience is not None:
+        check_range("patience", patience, 1, 100_000)
+        keep_best = True
+    if keep_best and not epochs:
+        raise AsdlError(f"The model {name} has no epochs. Leave out --keep-best and --patience.")
     if crop and recipe.sampler:
         raise AsdlError(f"The model {name} cuts its own clips. Leave out --crop.")
     if crop and not (epochs and 2 <= crop <= task.clip_length):
@@ -68,19 +76,22 @@ def settle(
         held = best_held(other, snrs[0], feature, None)
         data = digest([data, data_digest(other, other.labelled("train", "val"), *held)])
     rate = rate or recipe.rate_for(feature)
-    return Spec(feature, mics, snrs, name, epochs, rate, folds, seed, data, crop)
+    spec = Spec(feature, mics, snrs, name, epochs, rate, folds, seed, data, crop)
+    return replace(spec, keep_best=True, patience=patience) if keep_best else spec
 
 
-def group_folds(store: Store, count: int, seed: int) -> list[list[str]]:
-    """The train and val recordings in folds of similar duration, each group within one."""
-    entries = [store.catalog.entries[name] for name in store.labelled("train", "val")]
+def group_folds(
+    store: Store, count: int, seed: int, splits: Sequence[str] = ("train", "val")
+) -> list[list[str]]:
+    """The splits' recordings in folds of similar duration, each group within one."""
+    entries = [store.catalog.entries[name] for name in store.labelled(*splits)]
     lengths = Counter[str]()
     for n in np.random.default_rng(seed).permutation(len(entries)):
         lengths[entries[n].group] += entries[n].samples
     if not 2 <= count <= len(lengths):
         raise AsdlError(
-            f"--folds is {count}, and {store.root} has {counted(len(lengths), 'group')} outside "
-            "the test split. Give at least 2 folds, and no more than there are groups."
+            f"--folds is {count}, and {store.root} has {counted(len(lengths), 'group')} in "
+            f"{' and '.join(splits)}. Give at least 2 folds, and no more than there are groups."
         )
     totals, fold_of = np.zeros(count), {}
     for group, length in lengths.most_common():

@@ -1,8 +1,7 @@
 """One network of a run: its clips, its checkpoint and the recordings held out from it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,10 +16,12 @@ from asdl.models.loader import Clips, Sampler, load
 from asdl.models.network import Network
 from asdl.models.networks.registry import find_model
 from asdl.models.runs.checkpoint import Checkpoint
-from asdl.models.runs.run import Run, Spec
+from asdl.models.runs.run import TENSORBOARD, Run, Spec
 from asdl.models.tasks.task import Predicted
+from asdl.models.training.choices import group_folds
 from asdl.models.training.loop import Loop
 from asdl.models.training.start import Start
+from asdl.models.training.tensorboard import epoch_log
 from asdl.pipeline.io import files
 from asdl.pipeline.messages import log
 from asdl.pipeline.store.reader import Store
@@ -30,7 +31,10 @@ _VALIDATION_BATCH = 8
 
 
 class Fit:
-    """It learns from `learn` in the first store, and from the train split of any others."""
+    """It learns from `learn` in the first store, and from the train split of any others.
+
+    It is scored on `held_out`. Its validation loss is of `val`, and of the others' val splits.
+    """
 
     def __init__(
         self,
@@ -39,6 +43,7 @@ class Fit:
         start: Start | None,
         learn: list[str],
         held_out: list[str],
+        val: list[str],
     ) -> None:
         self.store, model = stores[0], find_model(spec.model)
         store, settings = self.store, self.store.settings
@@ -47,7 +52,7 @@ class Fit:
                 f"{store.root} has no labelled train recordings. Add some to the manifest."
             )
         if not model.takes_overlap:
-            refuse_overlap(store, [*learn, *held_out], f"the model {spec.model}")
+            refuse_overlap(store, [*learn, *held_out, *val], f"the model {spec.model}")
         planes = store.planes(spec.feature, spec.mics)
         scaler, levels = None, decibel_channels(planes)
         if model.any_array or not spec.epochs:
@@ -73,24 +78,27 @@ class Fit:
             replace(store.labelling, views=store.views(learn)),
             self.clips.scaler,
             custom_kinds(planes),
-            run=spec.digest,
+            run=spec.first_digest,
             crop=spec.crop,
             decibel_channels=list(levels),
             weights=start.weights if start else {},
         )
         self.held_out = outputs.clips_for(self.checkpoint, store, held_out, spec.snrs)
+        self._val = outputs.clips_for(self.checkpoint, store, val, spec.snrs)
         elsewhere = set(start.learnt_from if start else ())
+        val_clips = [self._val]
         self.training: Sampler = self.clips
-        self._validation: Sampler = self.held_out
+        self._validation: Sampler = self._val
         if model.sampler:
             more = {
                 s: [_clips_of(other, s, spec) for other in stores[1:]] for s in ("train", "val")
             }
             self.training = model.sampler([self.clips, *more["train"]])
-            self._validation = model.sampler([self.held_out, *more["val"]])
+            val_clips += more["val"]
+            self._validation = model.sampler(val_clips)
             for clips in more["train"]:
                 elsewhere.update(map(clips.store.audio_digest, clips.targets))
-        for name in held_out:
+        for name in (*held_out, *val):
             if store.audio_digest(name) in elsewhere:
                 raise AsdlError(
                     f"{name!r} of {store.root} is to be held out, but the run of --from or another "
@@ -98,25 +106,43 @@ class Fit:
                     "in one split."
                 )
         self.learnt = elsewhere.union(map(store.audio_digest, self.clips.targets))
+        self.chosen_on = set(start.chosen_on if start else ())
+        if spec.keep_best:
+            if not len(self._validation):
+                raise AsdlError(
+                    f"--keep-best and --patience choose on val recordings, and {store.root} has no "
+                    "labelled ones. Give some `split: val` in the manifest and run asdl-extract "
+                    "again, or leave out those options. Test recordings decide nothing."
+                )
+            for clips in val_clips:
+                self.chosen_on.update(map(clips.store.audio_digest, clips.targets))
+        if start and start.is_extended and start.checkpoint:
+            done = len(start.checkpoint.history)
+            self.checkpoint = replace(start.checkpoint, stopped_early=False, extended_at=done)
 
-    def restore(self, run: Run, path: Path) -> int:
-        """Take up the saved checkpoint, if there is one. Returns the epochs done."""
+    def restore(self, run: Run, path: Path) -> bool:
+        """Take up the saved checkpoint, if there is one. Returns whether the fit has finished."""
         if path.exists():
             self.checkpoint = run.load(path)
-            self.clips.decibel_channels = self.checkpoint.decibel_channels
-            self.held_out.decibel_channels = self.checkpoint.decibel_channels
-        return len(self.checkpoint.history)
+            for clips in (self.clips, self.held_out, self._val):
+                clips.decibel_channels = self.checkpoint.decibel_channels
+        return self.checkpoint.is_finished(run.spec.epochs)
 
-    def train(self, run: Run, loop: Loop, path: Path) -> None:
+    def train(self, run: Run, loop: Loop, path: Path, *, tensorboard: bool) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        done = self.restore(run, path)
-        if 0 < done < loop.epochs:
-            log.info(f"Continuing from epoch {done} of {path}.")
-        save = partial(run.save, self.checkpoint, path)
-        if loop.epochs:
-            loop.fit(self.checkpoint, self.training, self._validate, save)
-        elif not path.exists():
-            save()
+        is_finished, history = self.restore(run, path), self.checkpoint.history
+        if history and not is_finished:
+            log.info(f"Continuing from epoch {len(history)} of {path}.")
+        with epoch_log(path.parent / TENSORBOARD if tensorboard else None, history) as add_to_log:
+
+            def save() -> None:
+                run.save(self.checkpoint, path)
+                add_to_log(history[-1])
+
+            if run.spec.epochs:
+                loop.fit(self.checkpoint, self.training, self._validate, save)
+            if not path.exists():
+                run.save(self.checkpoint, path)
         files.sweep(path.parent)
 
     def predict_held_out(self, device: torch.device) -> list[Predicted]:
@@ -129,9 +155,38 @@ class Fit:
         if not len(clips):
             return {}
         network.eval()
+        torch.manual_seed(0)  # where a loss draws at random, every epoch meets the same draws
         batches = clips.shuffled(_VALIDATION_BATCH, np.random.default_rng(0), augment=False)
         losses = [network.loss(x, y).item() * len(x) for x, y in load(clips, batches, device, 0)]
         return {"val_loss": sum(losses) / len(clips)}
+
+
+def plan_fits(
+    stores: Sequence[Store], spec: Spec, starts: Mapping[Path, Start | None]
+) -> dict[Path, Fit]:
+    """The fit for each of `spec.checkpoints`.
+
+    Where val chooses the epoch it stays out of the folds, so that it inflates no fold's score.
+    """
+    store, (*fold_paths, final_path) = stores[0], spec.checkpoints
+    val, fits = store.labelled("val"), {}
+    final = Fit(stores, spec, starts[final_path], store.labelled("train"), val, val)
+    if spec.folds:
+        splits = ("train",) if spec.keep_best else ("train", "val")
+        folds = group_folds(store, spec.folds, spec.seed, splits)
+        for path, fold in zip(fold_paths, folds, strict=True):
+            rest = [name for name in store.labelled(*splits) if name not in fold]
+            fits[path] = Fit(
+                stores, spec, starts[path], rest, fold, val if spec.keep_best else fold
+            )
+            for name in fold:
+                if store.audio_digest(name) in fits[path].chosen_on:
+                    raise AsdlError(
+                        f"{name!r} of {store.root} is in a fold, but the same audio chooses an "
+                        "epoch, for this run or that of --from. Leave out --folds, or keep each "
+                        "recording in one split."
+                    )
+    return fits | {final_path: final}
 
 
 def _clips_of(store: Store, split: str, spec: Spec) -> Clips:

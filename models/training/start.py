@@ -22,6 +22,8 @@ class Start:
     checkpoint: Checkpoint | None = None  # the earlier run's, and its folder
     folder: Path | None = None
     learnt_from: list[str] = field(default_factory=list)
+    chosen_on: list[str] = field(default_factory=list)
+    is_extended: bool = False  # whether the checkpoint goes on, with its history
 
     @property
     def digest(self) -> str:
@@ -55,7 +57,7 @@ def earlier_run(start: str | os.PathLike[str] | None) -> Start | None:
         raise AsdlError(
             f"{run.folder} is of {run.spec.model}, which has no weights. Leave out --from."
         )
-    return Start(checkpoint.weights, checkpoint, run.folder, run.learnt_from)
+    return Start(checkpoint.weights, checkpoint, run.folder, run.learnt_from, run.chosen_on)
 
 
 @cache

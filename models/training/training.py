@@ -1,9 +1,8 @@
 """A run from end to end: cross-validate if asked, fit, and score."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,22 +10,19 @@ import torch
 
 from asdl.features.errors import AsdlError
 from asdl.models.inference import outputs
-from asdl.models.inference.evaluation import predict_tests
 from asdl.models.networks.registry import find_device
-from asdl.models.plots.history import loss_curve
-from asdl.models.plots.saving import save
 from asdl.models.runs import run as runs
-from asdl.models.runs.checkpoint import Checkpoint
 from asdl.models.runs.run import Run, Spec
-from asdl.models.tasks.task import Predicted, Tolerance
-from asdl.models.training.choices import group_folds, settle
-from asdl.models.training.fit import Fit
+from asdl.models.tasks.task import Tolerance
+from asdl.models.training import extension
+from asdl.models.training.choices import settle
+from asdl.models.training.fit import Fit, plan_fits
 from asdl.models.training.loop import Clock, Loop, epoch_clips
+from asdl.models.training.scoring import score_run
 from asdl.models.training.start import Start, earlier_run, shipped
+from asdl.models.training.tensorboard import wants_logs
 from asdl.pipeline.corpus.selection import comma_text
 from asdl.pipeline.execution.threads import allocated_cores
-from asdl.pipeline.io import files
-from asdl.pipeline.io.tables import csv_text
 from asdl.pipeline.messages import counted, log
 from asdl.pipeline.store.reader import Store, open_store
 
@@ -41,7 +37,8 @@ class Trained:
         The run.
     scores : dict
         As in the run's scores.json: `Scores` under "val" and "cross_validation", a list of them
-        under "folds", and one for each SNR under "test". Empty while other parts are unfinished.
+        under "folds", and one for each SNR under "test". With `keep_best`, "kept_epoch" too.
+        Empty while other parts are unfinished.
     """
 
     folder: Path
@@ -52,14 +49,17 @@ class Trained:
 
 
 def train(
-    store: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = "feats.zarr",
+    store: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = None,
     *,
     feature: str | None = None,
     mics: int | str | None = None,
     snr: str | float | Sequence[str | float] | None = None,
     model: str | None = None,
     start: str | os.PathLike[str] | None = None,
+    extend: str | os.PathLike[str] | None = None,
     epochs: int | None = None,
+    keep_best: bool = False,
+    patience: int | None = None,
     rate: float | None = None,
     crop: int | None = None,
     folds: int = 0,
@@ -67,6 +67,7 @@ def train(
     tolerance: Tolerance = None,
     device: str | None = None,
     workers: int | None = None,
+    tensorboard: bool = False,
     out: str | os.PathLike[str] | None = None,
     part: tuple[int, int] = (0, 1),
     overwrite: bool = False,
@@ -75,8 +76,9 @@ def train(
 
     Parameters
     ----------
-    store : Store or path, or a sequence of them
-        The model "steered" can learn from several. Scores are on the first.
+    store : Store or path, or a sequence of them, optional
+        By default feats.zarr, or that of the run to extend. The model "steered" can learn from
+        several. Scores are on the first.
     feature : str, optional
         By default the best that the store holds.
     mics : int or str, optional
@@ -88,7 +90,14 @@ def train(
     start : path or "scratch", optional
         An earlier run, whose weights to start from. By default "steered" starts from the shipped
         weights, and other models from scratch.
+    extend : path, optional
+        A finished run to train further in its own folder, until it has `epochs` in all. The other
+        choices are that run's.
     epochs : int, optional
+    keep_best : bool
+        Keep the weights of the epoch with the lowest loss on the val recordings, not the last.
+    patience : int, optional
+        Stop after this many epochs in a row with no lower loss on them. It implies `keep_best`.
     rate : float, optional
         The learning rate. It and the epochs are by default the model's own.
     crop : int, optional
@@ -102,12 +111,14 @@ def train(
         By default CUDA if there is any.
     workers : int, optional
         Loader processes. By default up to 8 on CUDA, and otherwise none.
+    tensorboard : bool
+        Also log each epoch for TensorBoard, in the run's folder. It needs that package.
     out : path, optional
         The run's folder. By default one in runs/ that is named after the settings.
     part : (int, int)
         Fit only share I of N of the folds, counting from 0.
     overwrite : bool
-        Replace another run in that folder.
+        Replace another run in that folder. With `extend`, only drop an unfinished extension.
 
     Returns
     -------
@@ -119,39 +130,68 @@ def train(
     >>> sorted(run.scores), 0 <= run.scores["test"]["clean"]["f1"] <= 1
     (['test', 'val'], True)
     """
-    paths = [store] if isinstance(store, str | os.PathLike) else list(store)
-    stores, chosen_device = [open_store(path) for path in paths], find_device(device)
+    choices: dict[str, Any] = {
+        "feature": feature,
+        "mics": None if mics is None else str(mics),
+        "snr": None if snr is None else comma_text(snr),
+        "model": model,
+        "epochs": epochs,
+        "rate": rate,
+        "crop": crop,
+        "folds": folds,
+        "seed": seed,
+        "keep_best": keep_best,
+        "patience": patience,
+    }
+    finished = None if extend is None else Run.open(Path(extend))
+    if store is None:
+        stores = [finished.open_store() if finished else open_store("feats.zarr")]
+    else:
+        paths = [store] if isinstance(store, str | os.PathLike) else list(store)
+        stores = [open_store(path) for path in paths]
+    chosen_device = find_device(device)
+    if finished:
+        if start or out or part[1] > 1:
+            raise AsdlError(
+                f"--extend goes on from {finished.folder}, in that folder and in one piece. "
+                "Leave out --from, --out and --part."
+            )
+        spec = extension.extended_spec(finished, stores, chosen_device, choices)
+        scores = _extend_run(
+            stores, spec, finished, chosen_device, tolerance, workers, overwrite, tensorboard
+        )
+        return Trained(finished.folder, scores)
+    spec, begin = _new_spec(stores, chosen_device, start, choices)
+    folder = Path(out) if out else spec.default_folder()
+    if begin and begin.folder and begin.folder.resolve() == folder.resolve():
+        raise AsdlError(
+            f"{folder} is both --from and --out. Give --out a new folder, or give --extend alone."
+        )
+    scores = train_run(
+        stores, spec, begin, folder, chosen_device, tolerance, workers, part, overwrite, tensorboard
+    )
+    return Trained(folder, scores)
+
+
+def _new_spec(
+    stores: Sequence[Store],
+    device: torch.device,
+    start: str | os.PathLike[str] | None,
+    choices: dict[str, Any],
+) -> tuple[Spec, Start | None]:
     begin = earlier_run(start)
     if begin and (earlier := begin.checkpoint):
-        model, feature = model or earlier.model_name, feature or earlier.feature
-        crop = crop or earlier.crop
+        own = {"model": earlier.model_name, "feature": earlier.feature, "crop": earlier.crop}
         if not earlier.model.any_array:
-            mics = mics or earlier.mics
-    spec = settle(
-        stores,
-        chosen_device,
-        feature=feature,
-        mics=None if mics is None else str(mics),
-        snr=None if snr is None else comma_text(snr),
-        model=model,
-        epochs=epochs,
-        rate=rate,
-        crop=crop,
-        folds=folds,
-        seed=seed,
-    )
+            own["mics"] = earlier.mics
+        choices = choices | {name: choices[name] or value for name, value in own.items()}
+    spec = settle(stores, device, **choices)
     if start is None:
         begin = shipped(spec.model)
     if begin:
         begin.check_suits(spec, stores[0])
         spec = replace(spec, start=begin.digest)
-    folder = Path(out) if out else spec.default_folder()
-    if begin and begin.folder and begin.folder.resolve() == folder.resolve():
-        raise AsdlError(f"{folder} is both --from and --out. Give --out a new folder.")
-    scores = train_run(
-        stores, spec, begin, folder, chosen_device, tolerance, workers, part, overwrite
-    )
-    return Trained(folder, scores)
+    return spec, begin
 
 
 def train_run(
@@ -164,24 +204,66 @@ def train_run(
     workers: int | None = None,
     part: tuple[int, int] = (0, 1),
     overwrite: bool = False,
+    tensorboard: bool = False,
 ) -> dict[str, Any]:
     """Returns the scores, which are on the first store, if no other part is unfinished."""
     if overwrite and part[1] > 1:
         raise AsdlError("--overwrite would let parts delete each other's work. Run it alone.")
-    store, folds = stores[0], []
-    final = Fit(stores, spec, start, store.labelled("train"), store.labelled("val"))
-    if spec.folds:
-        known = store.labelled("train", "val")
-        for fold in group_folds(store, spec.folds, spec.seed):
-            rest = [name for name in known if name not in fold]
-            folds.append(Fit(stores, spec, start, rest, fold))
-    # Whatever would stop the scoring is to stop the run before it trains.
-    outputs.clips_for(final.checkpoint, store, store.labelled("test"), spec.snrs)
+    tensorboard = wants_logs(folder, asked=tensorboard, overwrite=overwrite)
+    fits = plan_fits(stores, spec, dict.fromkeys(spec.checkpoints, start))
+    final = fits[Path(runs.CHECKPOINT)]
+    run = Run(
+        folder, spec, final.store.root, sorted(final.learnt), chosen_on=sorted(final.chosen_on)
+    )
+    _check_scoring(run, final, device, tolerance)
+    run = run.claim(overwrite=overwrite)
+    return _fit_and_score(run, fits, device, tolerance, workers, part, tensorboard)
+
+
+def _extend_run(
+    stores: Sequence[Store],
+    spec: Spec,
+    finished: Run,
+    device: torch.device,
+    tolerance: Tolerance,
+    workers: int | None,
+    overwrite: bool,
+    tensorboard: bool,
+) -> dict[str, Any]:
+    """A run that has its epochs already is only scored again, so the command can be repeated."""
+    tensorboard = wants_logs(finished.folder, asked=tensorboard, overwrite=False)
+    fits = plan_fits(stores, spec, extension.starts_of(finished))
+    _check_scoring(finished, fits[Path(runs.CHECKPOINT)], device, tolerance)
+    extension.make_way(finished, spec, overwrite=overwrite)
+    if spec == finished.spec:
+        return _fit_and_score(finished, fits, device, tolerance, workers, (0, 1), tensorboard)
+    folder = finished.folder / runs.EXTENSION
+    run = replace(finished, folder=folder, spec=spec, store=stores[0].root.resolve())
+    run.write_settings()
+    scores = _fit_and_score(run, fits, device, tolerance, workers, (0, 1), tensorboard)
+    extension.adopt(finished, run)
+    return scores
+
+
+def _check_scoring(run: Run, final: Fit, device: torch.device, tolerance: Tolerance) -> None:
+    """Whatever would stop the scoring is to stop the run before it trains."""
+    tests = final.store.labelled("test")
+    outputs.clips_for(final.checkpoint, final.store, tests, run.spec.snrs)
     final.checkpoint.network(device)
     final.checkpoint.task.tolerance_deg(tolerance)
-    run = Run(folder, spec, store.root, sorted(final.learnt))
-    run.check_tests(store, store.labelled("test"))
-    run = run.claim(overwrite=overwrite)
+    run.check_tests(final.store, tests)
+
+
+def _fit_and_score(
+    run: Run,
+    fits: Mapping[Path, Fit],
+    device: torch.device,
+    tolerance: Tolerance,
+    workers: int | None,
+    part: tuple[int, int],
+    tensorboard: bool,
+) -> dict[str, Any]:
+    spec, folder, (*folds, final) = run.spec, run.folder, fits.values()
     if spec.epochs:
         clips = counted(len(final.training), "clip")
         log.info(f"Training on {device}, with {clips}, in {folder}: {spec.title}.")
@@ -189,61 +271,19 @@ def train_run(
         log.info(f"Scoring in {folder}: {spec.title}.")
     if workers is None:
         workers = min(8, allocated_cores() - 1) if device.type == "cuda" else 0
-    fits = {folder / runs.FOLDS / str(n) / runs.CHECKPOINT: fit for n, fit in enumerate(folds, 1)}
-    fits[folder / runs.CHECKPOINT] = final
     mine = list(fits)[part[0] :: part[1]]
-    clock = Clock(
-        spec.epochs * sum(epoch_clips(fits[p].checkpoint, fits[p].training) for p in mine)
-    )
-    loop = Loop(spec.epochs, spec.rate, spec.seed, device, workers, clock)
+    clips_an_epoch = sum(epoch_clips(fits[p].checkpoint, fits[p].training) for p in mine)
+    loop = Loop(spec, device, workers, Clock(spec.epochs * clips_an_epoch, bool(spec.patience)))
     if (folder / runs.SCORES).exists():
-        log.info("That run has finished already; --overwrite would train it again.")
+        again = "" if spec.extended_from else "; --overwrite would train it again"
+        log.info(f"That run has finished already{again}.")
     for path in mine:
         if fits[path] is not final:
             log.info(f"Fold {path.parent.name} of {len(folds)}")
         elif folds:
             log.info("Final fit")
-        fits[path].train(run, loop, path)
-    if not all(fit.restore(run, path) == spec.epochs for path, fit in fits.items()):
+        fits[path].train(run, loop, folder / path, tensorboard=tensorboard)
+    if not all(fit.restore(run, folder / path) for path, fit in fits.items()):
         log.info("This part is done. The last one to finish will write the scores.")
         return {}
-    return _score(run, final, folds, device, tolerance)
-
-
-def _score(
-    run: Run, final: Fit, folds: list[Fit], device: torch.device, tolerance: Tolerance
-) -> dict[str, Any]:
-    store, checkpoint, snrs = final.store, final.checkpoint, run.spec.snrs
-    score = partial(checkpoint.task.score, tolerance=tolerance)
-    scores: dict[str, Any] = {}
-    if folds:
-        by_fold = [fold.predict_held_out(device) for fold in folds]
-        scores["folds"] = [score(recordings) for recordings in by_fold]
-        scores["cross_validation"] = score([one for recordings in by_fold for one in recordings])
-    if shown := final.predict_held_out(device):
-        scores["val"] = score(shown)
-    if store.labelled("test"):
-        tested = {snr: predict_tests(run, checkpoint, store, snr, device) for snr in snrs}
-        scores["test"] = {snr: score(recordings) for snr, recordings in tested.items()}
-        shown = tested[snrs[0]]
-    _write_results(run, checkpoint, shown, scores, tolerance)
-    return scores
-
-
-def _write_results(
-    run: Run,
-    checkpoint: Checkpoint,
-    shown: list[Predicted],
-    scores: dict[str, Any],
-    tolerance: Tolerance,
-) -> None:
-    run.check_still_ours()
-    if history := checkpoint.history:
-        table = csv_text([history[0], *(row.values() for row in history)])
-        files.ensure(run.folder / runs.HISTORY, table.encode())
-        save(loss_curve(history, run.spec.title), run.folder / runs.LOSS_PLOT)
-    if shown:
-        title = f"{'Test' if 'test' in scores else 'Validation'} recordings: {run.spec.title}"
-        save(checkpoint.task.plot(shown, title, tolerance), run.folder / runs.POSITIONS_PLOT)
-    about = {"model": run.spec.model, "feature": run.spec.feature, "mics": run.spec.mics}
-    runs.write_json(run.folder / runs.SCORES, about | scores)
+    return score_run(run, final, folds, device, tolerance)
