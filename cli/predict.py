@@ -35,10 +35,10 @@ _NOT_LIVE = ("manifest", "store", "split", "snr", "beams", "device")
 @click.option("--snr", default="clean", help="Which of the store's SNRs to read.")
 @click.option(
     "--out",
-    type=PATH,
+    type=click.Path(),  # as text, since a Path drops the slash that marks a folder
     show_default="predictions.csv; for seld, the folder predictions",
     help="Where to write: .csv for frames, .rttm for turns, .txt for an Audacity label "
-    "track, or - for standard output.",
+    "track, DIR/ for a folder, or - for standard output.",
 )
 @click.option(
     "--beams",
@@ -98,11 +98,12 @@ def _predict_live(raw: list[Any], options: dict[str, Any]) -> None:
     try:
         from asdl.models.inference import live
         from asdl.models.inference.choice import Choice
+        from asdl.models.tasks.speaker.task import SpeakerTask
 
         choice = Choice.of(options["run"], options["model"])
         described = ("geometry", "units", "line", "circle", "first_azimuth")
         array = choice.array(*(options[name] for name in described))
-        out, talkers = options["out"] or Path("-"), options["talkers"]
+        out, talkers = SpeakerTask.out_path(options["out"] or "-"), options["talkers"]
         live.follow(pipe, choice, array, options["channels"], talkers, out, options["overwrite"])
     except BrokenPipeError:  # whoever read our output has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
