@@ -69,6 +69,7 @@ def predict(
     out : path, optional
         By its suffix: .csv for frames, .rttm for turns, or .txt for an Audacity label track; "-"
         is standard output. By default predictions.csv; for seld, the folder predictions.
+        Text that ends in "/" names a folder to write in.
     beams : path, optional
         A folder for each talker's audio, through the super-directive beam that follows them.
     model : str, optional
@@ -111,7 +112,7 @@ def predict(
     if not found:
         raise AsdlError(f"There are no {split} recordings. Choose another --split.")
     checkpoint, chosen_device = found[0].checkpoint, find_device(device)
-    path = Path(out) if out else checkpoint.task.usual_out
+    path = checkpoint.task.out_path(out)
     wants_tracks = talkers is not None or beams or writing.holds_turns(path)
     with progress("Predicting", sum(take.frames for take in found)) as advance:
         if wants_tracks or checkpoint.model.any_array:

@@ -1,5 +1,6 @@
 """The questions that loading, training and inference ask of a task."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -58,6 +59,15 @@ class Task(ABC):
     def of_store(cls, store: Store, purpose: str) -> Self:
         cls.require(store.labelling, store.root, purpose)
         return cls(store.settings, store.labelling)
+
+    @classmethod
+    def out_path(cls, out: str | os.PathLike[str] | None) -> Path:
+        """Where predictions go. If they are one file, "folder/" gives it its usual name there."""
+        if not out:
+            return cls.usual_out
+        if cls.usual_out.suffix and os.fspath(out).endswith(("/", os.sep)):
+            return Path(out) / cls.usual_out
+        return Path(out)
 
     @property
     def clip_length(self) -> int:
