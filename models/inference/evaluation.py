@@ -30,6 +30,16 @@ def predict_tests(
     return outputs.predict_labelled(checkpoint.network(device), checkpoint, store, clips)
 
 
+def store_and_snr(
+    choice: Choice, store: str | os.PathLike[str] | None, snr: str | float | None
+) -> tuple[Store, str]:
+    """What is not given is the run's. With no run, it is feats.zarr and its cleanest SNR."""
+    saved = choice.run
+    opened = saved.open_store() if saved and not store else open_store(store or "feats.zarr")
+    snrs = saved.spec.snrs if saved else opened.snrs
+    return opened, snr_name(next(iter(snrs), CLEAN) if snr is None else snr)
+
+
 def evaluate(
     run: str | os.PathLike[str] | None = None,
     *,
@@ -73,16 +83,13 @@ def evaluate(
     ('gcc-ref', 5.0, True)
     """
     choice = Choice.of(run, model)
-    saved = choice.run
-    opened = saved.open_store() if saved and not store else open_store(store or "feats.zarr")
-    snrs = saved.spec.snrs if saved else opened.snrs
-    snr = snr_name(next(iter(snrs), CLEAN) if snr is None else snr)
+    opened, snr = store_and_snr(choice, store, snr)
     checkpoint = choice.for_store(opened, snr, None if mics is None else str(mics))
     if task not in (None, checkpoint.labelling.task):
         raise AsdlError(
             f"{run or store} is of the task {checkpoint.labelling.task}. Leave out --task."
         )
-    recordings = predict_tests(saved, checkpoint, opened, snr, find_device(device))
+    recordings = predict_tests(choice.run, checkpoint, opened, snr, find_device(device))
     return (
         task_in(opened)
         .score(recordings, tolerance)

@@ -24,7 +24,7 @@ from asdl.models.networks.steered.steering import Steerer
 from asdl.models.networks.steered.timing import FRAMES_A_STEP, step_rate, under_middles
 from asdl.pipeline.store.reader import Stack
 
-_STEPS_AT_ONCE = 160
+STEPS_AT_ONCE = 160
 _PEAK_DEG, _MEAN_CELLS = 15, 3  # how far a peak reaches, and the part of it that gives its place
 _FULL_SHARE = 0.2  # of the softmax, for a further talker to be as sure as that there is one
 
@@ -122,8 +122,8 @@ def from_stack(
     run = SpectraRunner(network, steerer, settings.fps, live=False)
     frames = stack.frames // settings.frames_per_label
     steps = steps_of(frames, settings.fps)
-    for first in range(0, steps, _STEPS_AT_ONCE):
-        count = min(_STEPS_AT_ONCE, steps - first)
+    for first in range(0, steps, STEPS_AT_ONCE):
+        count = min(STEPS_AT_ONCE, steps - first)
         yield run(spectra.read(stack, first, count), frames if first + count == steps else None)
 
 
@@ -139,7 +139,7 @@ class AudioRunner:
         steerer = steerer_for(settings.array, ordered, self._spectra.frequencies_hz)
         self._run = SpectraRunner(network, steerer, settings.fps, live=live)
         # Stretches have one length whatever the blocks, so the result does not depend on them.
-        self._frames_at_once = FRAMES_A_STEP * (2 if live else _STEPS_AT_ONCE)
+        self._frames_at_once = FRAMES_A_STEP * (2 if live else STEPS_AT_ONCE)
 
     def push(self, block: Floats) -> Iterator[Posteriors]:
         self._spectra.add(block)
@@ -156,7 +156,7 @@ def from_audio(
     network: SteeredNetwork, settings: Settings, subset: Subset, read: Read, samples: int
 ) -> Iterator[Posteriors]:
     runner = AudioRunner(network, settings, subset, live=False)
-    block = int(_STEPS_AT_ONCE * settings.transform.sample_rate / step_rate(settings.fps))
+    block = int(STEPS_AT_ONCE * settings.transform.sample_rate / step_rate(settings.fps))
     for start in range(0, samples, block):
         yield from runner.push(read(start, min(start + block, samples)))
     yield runner.close()

@@ -121,6 +121,11 @@ class SteeredNetwork(Network):
         self.live = _Head((1, True, 1), (2, True, 1), (4, False, 0), (12, False, 0))
         self.offline = _Head((6, True, 0), (14, True, 0), (2, True, 1))
 
+    def bin_weights(self, inputs: Inputs, history: History) -> Tensor:
+        """(clip, frame, bin): the mean of the masks that are steered."""
+        masks: Tensor = self.masker(inputs, history)[0]
+        return masks[:, :, :_MAPS].mean(dim=2)
+
     def _evidence(self, inputs: Inputs, history: History) -> Tensor:
         """(clip, step, azimuth, channel)"""
         masks, summary = self.masker(inputs, history)
