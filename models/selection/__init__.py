@@ -1,0 +1,1 @@
+"""`asdl select`: which microphones of an array to keep."""
