@@ -9,6 +9,7 @@ from asdl.cli.export import export
 from asdl.cli.extract import extract
 from asdl.cli.importing import importing
 from asdl.cli.predict import predict
+from asdl.cli.select import select
 from asdl.cli.show import show
 from asdl.cli.simulate import simulate
 from asdl.cli.stores import info, remove, stage, verify
@@ -27,6 +28,7 @@ from asdl.cli.train import train
         predict,
         show,
         study,
+        select,
         export,
         info,
         verify,

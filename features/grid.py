@@ -49,10 +49,10 @@ class Grid:
         axis_deg = geometry.line_axis_deg(positions)
         if axis_deg is None:
             azimuths_deg = np.arange(-half, half) * 180 / half
-        else:  # the side that x points to; or the left, if the line lies along x
-            last_deg = axis_deg if axis_deg > 1 else axis_deg + 180
+        else:
+            last_deg = front_end_deg(axis_deg)
             azimuths_deg = np.linspace(last_deg - 180, last_deg, half + 1)
-        paths_m = _shells(_from_centre(positions, aperture_m), azimuths_deg)
+        paths_m = _shells(from_centre(positions), azimuths_deg)
         pairs = _pairs(positions)
         spacings_s = geometry.distances_m(positions)[*pairs.T] / speed_of_sound
         return cls(azimuths_deg, axis_deg is None, paths_m / speed_of_sound, pairs, spacings_s)
@@ -73,10 +73,15 @@ def aperture_from_above_m(positions: Doubles) -> float:
     return float(geometry.distances_m(positions[:, :2]).max())
 
 
-def _from_centre(positions: Doubles, aperture_m: float) -> Doubles:
+def front_end_deg(axis_deg: float) -> float:
+    """A line's front is the 180° up to this: the side that x points to, or else the left."""
+    return axis_deg if axis_deg > 1 else axis_deg + 180
+
+
+def from_centre(positions: Doubles) -> Doubles:
     """Azimuths are seen from the origin, unless that is clearly no part of the array."""
     centre = positions.mean(axis=0)
-    if np.hypot(*centre[:2]) <= max(aperture_m, 0.3):
+    if np.hypot(*centre[:2]) <= max(aperture_from_above_m(positions), 0.3):
         centre[:2] = 0
     return np.asarray(positions - centre)
 

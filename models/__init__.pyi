@@ -5,6 +5,7 @@ from .inference.maps import SrpMap as SrpMap
 from .inference.maps import srp_map as srp_map
 from .inference.prediction import predict as predict
 from .inference.stream import Stream as Stream
+from .selection.api import select as select
 from .study.study import run_study as run_study
 from .tasks.registry import score_files as score_files
 from .tasks.scores import Scores as Scores

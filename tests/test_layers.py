@@ -13,7 +13,7 @@ ORDERS = {
     "": "features pipeline models cli",
     "pipeline": "messages io execution corpus tasks store extraction checks datasets simulation",
     "models": "windows levels network plots tasks holdings loader networks runs inference "
-    "training study viewer hdf5",
+    "selection training study viewer hdf5",
 }
 
 

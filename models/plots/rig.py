@@ -1,11 +1,15 @@
 """Pictures of an array: its microphones, its subsets and its beams."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from asdl.features import geometry
+from asdl.features.arrays import Doubles
+from asdl.features.mic_array import MicArray
 from asdl.features.planes import Subset
 from asdl.features.sets import beams
 from asdl.features.settings import Settings
@@ -13,33 +17,51 @@ from asdl.features.settings import Settings
 _MOST_SUBSETS, _MOST_BEAMS = 40, 16
 
 
-def array(settings: Settings, subsets: Mapping[str, Subset]) -> Figure:
-    settings.array.require_positions("A picture of the array")
-    x, y, z = settings.array.positions.T * 1000
-    views = [(x, "From above", "x, forward (mm)")]
+@dataclass(frozen=True)
+class View:
+    """The microphones as seen from one side."""
+
+    title: str
+    left_mm: Doubles
+    up_mm: Doubles  # up the page
+    up_name: str
+
+    def draw(self, axes: Axes) -> None:
+        axes.plot(self.left_mm, self.up_mm, "o", markersize=5)
+        names: dict[tuple[float, float], list[str]] = {}
+        places = zip(self.left_mm.round(), self.up_mm.round(), strict=True)
+        for channel, place in enumerate(places, 1):
+            names.setdefault(place, []).append(str(channel))
+        for rank, (place, some) in enumerate(sorted(names.items())):
+            offset = (0, 6) if rank % 2 == 0 or np.ptp(self.up_mm) else (0, -13)
+            axes.annotate(
+                "/".join(some), place, offset, textcoords="offset points", ha="center", size=8
+            )
+        axes.set(xlabel="y, left (mm)", ylabel=self.up_name, title=self.title)
+        axes.set_aspect("equal", "datalim")
+        axes.margins(0.12, 0.2)
+        axes.invert_xaxis()
+
+
+def views_of(mic_array: MicArray) -> list[View]:
+    mic_array.require_positions("A picture of the array")
+    x, y, z = mic_array.positions.T * 1000
+    views = [View("From above", y, x, "x, forward (mm)")]
     if np.ptp(z):
-        views.append((z, "From behind", "z, up (mm)"))
+        views.append(View("From behind", y, z, "z, up (mm)"))
+    return views
+
+
+def array(settings: Settings, subsets: Mapping[str, Subset]) -> Figure:
+    views, channels = views_of(settings.array), settings.array.channels
     shown = dict(list(subsets.items())[:_MOST_SUBSETS])
     heights = [3.2]
     if shown:
         heights.append(0.7 + 0.22 * len(shown))
     figure = Figure((5 * len(views) + 0.5, sum(heights)), layout="constrained")
     grid = figure.add_gridspec(len(heights), len(views), height_ratios=heights)
-    for n, (up, title, name) in enumerate(views):
-        axes = figure.add_subplot(grid[0, n])
-        axes.plot(y, up, "o", markersize=5)
-        names: dict[tuple[float, float], list[str]] = {}
-        for channel, place in enumerate(zip(y.round(), up.round(), strict=True), 1):
-            names.setdefault(place, []).append(str(channel))
-        for rank, (place, some) in enumerate(sorted(names.items())):
-            offset = (0, 6) if rank % 2 == 0 or np.ptp(up) else (0, -13)
-            axes.annotate(
-                "/".join(some), place, offset, textcoords="offset points", ha="center", size=8
-            )
-        axes.set(xlabel="y, left (mm)", ylabel=name, title=title)
-        axes.set_aspect("equal", "datalim")
-        axes.margins(0.12, 0.2)
-        axes.invert_xaxis()
+    for n, view in enumerate(views):
+        view.draw(figure.add_subplot(grid[0, n]))
     if shown:
         axes = figure.add_subplot(grid[1, :])
         for row, subset in enumerate(shown.values()):
@@ -47,7 +69,7 @@ def array(settings: Settings, subsets: Mapping[str, Subset]) -> Figure:
             axes.plot(subset[0] + 1, row, "s", color="C3")
         axes.set_yticks(range(len(shown)), list(shown), parse_math=False)
         axes.set(xlabel="Channel; the square is the reference", ylabel="Subset")
-        axes.set(xticks=range(1, len(x) + 1, len(x) // 33 + 1), ylim=(len(shown) - 0.5, -0.5))
+        axes.set(xticks=range(1, channels + 1, channels // 33 + 1), ylim=(len(shown) - 0.5, -0.5))
         axes.grid(color="0.92")
     return figure
 
