@@ -1,4 +1,5 @@
-# Does the paper's ranking of features hold in other noises? The manifest must name these two.
+# Does the paper's ranking of features hold in other noises? The manifest needs:
+#   noises: {fan: {from: -25}, sounds: {audio: FOLDER, from: 15}}
 name: Noises
 model: small
 epochs: 10

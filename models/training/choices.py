@@ -75,6 +75,8 @@ def settle(
         model_name(name, device, task_in(other))  # refuses a store of another task
         held = best_held(other, snrs[0], feature, None)
         data = digest([data, data_digest(other, other.labelled("train", "val"), *held)])
+    if noises := [n for s in stores for n in s.noise_digests(s.labelled("train", "val"), snrs)]:
+        data = digest([data, noises])
     rate = rate or recipe.rate_for(feature)
     spec = Spec(feature, mics, snrs, name, epochs, rate, folds, seed, data, crop)
     return replace(spec, keep_best=True, patience=patience) if keep_best else spec
