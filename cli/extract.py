@@ -15,8 +15,8 @@ from asdl.cli.common import Command, manifest_option, part_option, store_option
     "--features",
     default="all",
     help="The feature sets to compute, with commas between: logmel, magphase, gcc-ref, gcc, "
-    "salsa-ipd, salsa-lite, bf3, bf7, bf15, or all of these. bf@0:90:180 is beams at those "
-    "azimuths. The task seld uses foa-iv, mic-gcc and mic-salsa.",
+    "salsa-ipd, salsa-lite, bf3, bf7, bf15, or all of these. salsa is full SALSA, and "
+    "bf@0:90:180 is beams at those azimuths. The task seld uses foa-iv, mic-gcc and mic-salsa.",
 )
 @click.option(
     "--mics",

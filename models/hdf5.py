@@ -80,7 +80,7 @@ def _features(clip: _Clip, planes: Sequence[Plane]) -> Floats:
     features = np.empty(_shape([clip])[1:], np.float32)
     clip.stack.read(clip.frames.start, features)
     kinds = np.array([plane.kind for plane in planes])
-    features[kinds == "nipd"] *= -1
+    features[np.isin(kinds, ["nipd", "eigenvector"])] *= -1
     return features[np.argsort(kinds != "gcc", kind="stable")]
 
 

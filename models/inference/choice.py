@@ -68,12 +68,9 @@ class Choice:
         settings, manifest = corpus.settings, corpus.manifest
         if not self.trained:
             return self._ready_made(settings, _with_offsets(corpus), corpus.path)
-        learnt = self.trained.settings  # its band and lags hold, if the rest is the same
-        if settings.transform.sample_rate == learnt.transform.sample_rate:
-            settings = settings.with_band(learnt.transform.band_hz)
-        task = task_of(
-            learnt if settings.is_met_by(learnt) else corpus.settings, manifest.labelling
-        )
+        if settings.can_take_transform_of(self.trained.settings, manifest.field_of_view):
+            settings = self.trained.settings
+        task = task_of(settings, manifest.labelling)
         applied = self.trained.applied_to(task, manifest.array.named_subsets, corpus.path)
         if applied is not self.trained:
             applied.labelling = _with_offsets(corpus)

@@ -49,7 +49,7 @@ def _predict(
     network: Network, checkpoint: Checkpoint, frames: int, read: Reader
 ) -> Iterator[Floats]:
     settings, length = checkpoint.settings, checkpoint.task.clip_length
-    pool = checkpoint.model.time_pool
+    pool = checkpoint.model.pool_for(settings)
     shape = len(checkpoint.scaler.mean), length * settings.frames_per_label // pool, settings.width
 
     def read_without_gain(first: int, out: Floats) -> None:
@@ -64,7 +64,7 @@ def _predict(
 def from_stack(network: Network, checkpoint: Checkpoint, stack: Stack) -> Iterator[Floats]:
     def read(first: int, out: Floats) -> None:
         frame = first * checkpoint.settings.frames_per_label
-        stack.read(frame, out, checkpoint.scaler, checkpoint.model.time_pool)
+        stack.read(frame, out, checkpoint.scaler, checkpoint.model.pool_for(checkpoint.settings))
 
     return _predict(network, checkpoint, stack.frames, read)
 
@@ -73,7 +73,8 @@ def from_audio(
     network: Network, checkpoint: Checkpoint, read_audio: Read, samples: int
 ) -> Iterator[Floats]:
     """With extraction's own kernels. It holds one clip's features, and computes each frame once."""
-    settings, scaler, pool = checkpoint.settings, checkpoint.scaler, checkpoint.model.time_pool
+    settings, scaler = checkpoint.settings, checkpoint.scaler
+    pool = checkpoint.model.pool_for(settings)
     engine, frames = Engine(settings, checkpoint.shape.planes), settings.frames(samples)
     held, held_stop = np.empty((len(scaler.mean), 0, settings.width), np.float32), 0
 

@@ -102,7 +102,7 @@ def clips_for(
         mics=checkpoint.mics,
         snrs=snrs,
         scaler=checkpoint.scaler,
-        time_pool=checkpoint.model.time_pool,
+        time_pool=checkpoint.model.pool_for(checkpoint.settings),
         decibel_channels=checkpoint.decibel_channels,
     )
 

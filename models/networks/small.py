@@ -7,7 +7,6 @@ of its own: mixed with fifteen spatial channels, it gave three times the detecti
 """
 
 from dataclasses import replace
-from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -24,7 +23,6 @@ from asdl.models.network import (
     position_of,
 )
 
-_TIME_POOL = 8
 _POSITION_WEIGHT = 8.0
 _QUADRATIC_WITHIN = 0.01  # of the field of view; larger errors cost linearly
 
@@ -88,9 +86,11 @@ SMALL = Model(
     build=SmallCrnn,
     epochs=20,
     rate=3e-3,
-    time_pool=_TIME_POOL,
+    time_pool=8,
     augment=True,
     weight_decay=0.05,
 )
 # The same weights and recipe, but wrapped phases meet a nonlinearity before they are averaged.
-SMALL_LATE = replace(SMALL, build=partial(SmallCrnn, late_pool=_TIME_POOL), time_pool=1)
+SMALL_LATE = replace(
+    SMALL, build=lambda shape: SmallCrnn(shape, SMALL.pool_for(shape.settings)), time_pool=1
+)

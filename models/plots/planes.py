@@ -22,7 +22,8 @@ def plot_planes(
     panels = figure.subplots(rows, columns, sharex=True, squeeze=False).ravel()
     for axes, n in zip(panels, shown, strict=False):
         plane, values, width = named[n], features[n].T, features.shape[2]
-        low, high = np.percentile(values, [0.5, 99.9] if plane.kind != "nipd" else [3, 97])
+        in_metres = plane.kind in ("nipd", "eigenvector")
+        low, high = np.percentile(values, [3, 97] if in_metres else [0.5, 99.9])
         signed = find_kind(plane.kind).scaling is not Scaling.PER_BIN
         if signed:
             low, high = -max(-low, high), max(-low, high)
@@ -41,6 +42,8 @@ def plot_planes(
             if len(plane.mics) < 5
             else plane.name.split(":")[0] + f" {plane.azimuth_deg or 0:g}°"
         )
+        if plane.kind == "eigenvector":
+            name = Plane(plane.kind, plane.mics[:2]).name
         axes.set_title(name, size=9, pad=2, parse_math=False)
         axes.set_ylabel("Lag" if plane.kind == "gcc" else "Bin", size=8)
         axes.tick_params(labelsize=8)

@@ -66,7 +66,7 @@ class Fit:
             mics=spec.mics,
             snrs=spec.snrs,
             scaler=scaler,
-            time_pool=model.time_pool,
+            time_pool=model.pool_for(settings),
             decibel_channels=levels,
         )
         self.checkpoint = Checkpoint(

@@ -17,6 +17,7 @@ from asdl.models.tasks.task import Tolerance
 from asdl.models.training import extension
 from asdl.models.training.choices import settle
 from asdl.models.training.fit import Fit, plan_fits
+from asdl.models.training.frames import check_frames
 from asdl.models.training.loop import Clock, Loop, epoch_clips
 from asdl.models.training.scoring import score_run
 from asdl.models.training.start import Start, earlier_run, shipped
@@ -250,6 +251,7 @@ def _check_scoring(run: Run, final: Fit, device: torch.device, tolerance: Tolera
     tests = final.store.labelled("test")
     outputs.clips_for(final.checkpoint, final.store, tests, run.spec.snrs)
     final.checkpoint.network(device)
+    check_frames(final.checkpoint, device)
     final.checkpoint.task.tolerance_deg(tolerance)
     run.check_tests(final.store, tests)
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -23,10 +23,10 @@ from asdl.features.geometry import MAX_APERTURE_M, MAX_MICS, checked_positions
 from asdl.features.mic_array import SPEED_OF_SOUND, MicArray
 from asdl.features.planes import Subset
 from asdl.features.settings import DIAGONAL_LOADING, Settings
-from asdl.features.transform import FRAMINGS
 from asdl.pipeline.corpus.labelling import Events, Labelling, Views
 from asdl.pipeline.corpus.noises import Noise, by_lower_case_name, check_known
 from asdl.pipeline.corpus.selection import CLEAN, parse_channels, parse_snrs
+from asdl.pipeline.corpus.transform_section import TransformSection
 from asdl.pipeline.io import files
 from asdl.pipeline.io.text import plain_number
 from asdl.pipeline.io.yamlfile import Lowered, Number, OneOrMore, Section, read_yaml
@@ -161,6 +161,7 @@ class Rig(Section):
         default_factory=dict
     )
     band: tuple[Number, Number] | None = None
+    transform: TransformSection = TransformSection()
     array: Array
     views: Views = Views()
     events: Events = Events()
@@ -196,6 +197,11 @@ class Rig(Section):
                 )
         return self.model_copy(update={"noises": noises})
 
+    def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
+        """Unused sections are left out, since simulated corpora are known by a digest of this."""
+        unused = [("noises", {}), ("transform", TransformSection())]
+        return (field for field in super().__repr_args__() if field not in unused)
+
     def without_picking(self) -> Self:
         """The rig for files that hold only the array's own channels."""
         channels = self.array.count if self.array.aperture else None
@@ -213,7 +219,8 @@ class Rig(Section):
             sample_rate=sample_rate,
             fps=self.fps,
             sector_deg=self.field_of_view,
-            framing=FRAMINGS[self.task],
+            framing=self.transform.framing(self.task),
+            width=self.transform.width,
             band=self.band or band,
             diagonal_loading=self.diagonal_loading,
         )

@@ -61,7 +61,8 @@ class BlockWork:
             read = mismatch.applied(recorded, source.samples, self.audio.sample_rate)
             for first in frames[:: shards.CHUNK_FRAMES]:
                 count = min(shards.CHUNK_FRAMES, frames.stop - first)
-                span = (source.samples, settings, first, first + whole_tiles(count))
+                stop = first + whole_tiles(count)
+                span = (source.samples, settings, first - encoder.margin, stop + encoder.margin)
                 clean, starts = excerpt(read, *span)
                 unit_noise = excerpt(noise, *span)[0] if any(gains) else clean
                 for out, gain, total in zip(outs, gains, sums, strict=True):
@@ -79,13 +80,16 @@ class _Encoder:
     def __init__(self, bank: Bank) -> None:
         self._form = form = bank.form
         self._engine = Engine(bank.recipe.settings, bank.planes.planes)
-        self._batch = aligned_zeros(form.planes, BATCH, form.width)
+        self.margin = self._engine.margin
+        self._batch = aligned_zeros(form.planes, self._engine.batch, form.width)
         self._chunks = form.chunks(form.planes)
 
     def encode(self, audio: Floats, starts: Ints, count: int, sums: Doubles) -> Bytes:
-        codec = self._form.codec
+        codec, batch = self._form.codec, self._engine.batch
         self._chunks[:, count * self._form.width * codec.value_bytes :] = 0
-        for first in range(0, count, BATCH):
-            self._engine.fill(audio, starts[first : first + BATCH], self._batch)
-            codec.encode(self._batch[:, : count - first], self._chunks, first, sums)
+        for first in range(0, count, batch):
+            self._engine.fill(audio, starts[first : first + batch + 2 * self.margin], self._batch)
+            for at in range(first, min(first + batch, count), BATCH):  # so that sums round alike
+                frames = self._batch[:, at - first : min(at + BATCH, count) - first]
+                codec.encode(frames, self._chunks, at, sums)
         return self._chunks

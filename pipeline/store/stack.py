@@ -61,8 +61,15 @@ class Stack:
         scaler = scaler or Scaler.identity(self.channels, self.width)
         if first < 0 or scaler.mean.shape != out.shape[::2]:
             raise ValueError("first must be 0 or more, and the scaler one of this feature set")
-        if first % pool or self.frames % pool or shards.CHUNK_FRAMES % pool:
+        if first % pool or self.frames % pool:
             raise ValueError("pool must divide first and the frames of a label frame")
+        if shards.CHUNK_FRAMES % pool:  # a mean would span two chunks
+            for done in range(0, out.shape[1], shards.CHUNK_FRAMES):
+                part = out[:, done : done + shards.CHUNK_FRAMES]
+                whole = np.empty((self.channels, part.shape[1] * pool, self.width), np.float32)
+                self.read(first + done * pool, whole, scaler)
+                part[:] = whole.reshape(self.channels, -1, pool, self.width).mean(axis=2)
+            return
         stop = min(first + out.shape[1] * pool, self.frames)
         out[:, max(stop - first, 0) // pool :] = 0
         for bank, rows, channels in self.runs:
