@@ -15,7 +15,8 @@ from asdl.models.tasks.scores import Scores
 from asdl.models.tasks.task import Predicted, Tolerance
 from asdl.pipeline.corpus.labels import talker
 from asdl.pipeline.corpus.selection import extract_command
-from asdl.pipeline.store.reader import Stack, Store
+from asdl.pipeline.store.reader import Store
+from asdl.pipeline.store.stack import Stack
 
 
 @dataclass(frozen=True)
