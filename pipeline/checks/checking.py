@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from asdl.features.errors import AsdlError
 from asdl.features.geometry import MAX_APERTURE_M, distances_m
 from asdl.features.settings import Settings
 from asdl.pipeline.checks import directions
@@ -16,9 +17,11 @@ from asdl.pipeline.checks.recording import (
     RecordingCheck,
     RecordingReport,
     compare_directions,
+    faces_of,
     frame_labels,
     has_directions,
 )
+from asdl.pipeline.checks.screened_copy import check_unused, write_screened
 from asdl.pipeline.corpus.corpus import Corpus, open_corpus
 from asdl.pipeline.corpus.labelling import Views
 from asdl.pipeline.corpus.labels import talker
@@ -34,13 +37,20 @@ _VIEW_SAMPLE = 200  # recordings whose labels estimate the cameras' offsets
 _UNIT_MISTAKES = (10, 0.1, 25.4, 100, 0.01)
 _LEAST_LABEL_FIT = 0.85
 _MOST_FILES_LISTED = 5
+_HARMLESS = ("dead", "clipped", "duplicated", "outside-view", "ambiguous")  # to screening
+_MOST_DOUBTED = 0.3  # a detector is seldom wrong more often
 
 _Reports = list[tuple[Recording, RecordingReport]]
 _Found = list[tuple[Finding, list[Recording]]]  # each with the recordings that show it
 
 
-def check(manifest: str | Path = "data_manifest.yaml", *, with_band: bool = True) -> dict[str, Any]:
-    """Find wiring, geometry and label errors.
+def check(
+    manifest: str | Path = "data_manifest.yaml",
+    *,
+    with_band: bool = True,
+    screened: str | Path | None = None,
+) -> dict[str, Any]:
+    """Find wiring, geometry and label errors, and screen an active-speaker detector's labels.
 
     Parameters
     ----------
@@ -48,6 +58,10 @@ def check(manifest: str | Path = "data_manifest.yaml", *, with_band: bool = True
         Describes the array and its recordings.
     with_band : bool
         Also look for a narrower band in which GCC-PHAT would work better.
+    screened : str or pathlib.Path, optional
+        A new or empty folder for a copy of the manifest whose labels from video are screened:
+        without the doubted faces, and with speech and silence from the sound. Nothing is written
+        if a fault would mislead the screening.
 
     Returns
     -------
@@ -56,7 +70,10 @@ def check(manifest: str | Path = "data_manifest.yaml", *, with_band: bool = True
         its "kind", "channels" (counted from 1), "evidence", "fix", "recordings" and "files".
         "recordings" counts those checked, and "not_compared" lists those whose directions could
         not be. "oriented" says whether labels showed which way the array faces. "band" is None,
-        or advice whose own "band" is [low, high] in Hz.
+        or advice whose own "band" is [low, high] in Hz. "screening" is None without labels from
+        video. Otherwise it counts the "positives" (a speaking face in a frame of a view) and the
+        "doubted", in all and for each of its "recordings"; lists those "not_screened"; and gives
+        the copy's "manifest", or None.
 
     Examples
     --------
@@ -65,6 +82,8 @@ def check(manifest: str | Path = "data_manifest.yaml", *, with_band: bool = True
     """
     corpus = open_corpus(Path(manifest))
     recordings = corpus.manifest.recordings
+    if screened is not None:
+        _check_can_screen(corpus, Path(screened))
     sample_rate = corpus.settings.transform.sample_rate
     settings = corpus.manifest.settings(sample_rate, corpus.measured_band())
     views = _views_with_offsets(corpus)
@@ -90,6 +109,49 @@ def check(manifest: str | Path = "data_manifest.yaml", *, with_band: bool = True
         "not_compared": [recording.id for recording, report in reports if report.agreement is None],
         "oriented": any(report.label_fit is not None for _, report in reports),
         "band": band,
+        "screening": _screening_report(corpus, reports, found, screened),
+    }
+
+
+def _check_can_screen(corpus: Corpus, folder: Path) -> None:
+    check_unused(folder)
+    if not any(faces_of(corpus, recording) for recording in corpus.manifest.recordings):
+        raise AsdlError(
+            f"{corpus.path} has no labels in AVA-ActiveSpeaker's form, and only those are "
+            "screened. Leave out --screened."
+        )
+    if not has_directions(corpus):
+        raise AsdlError(
+            f"Screening needs the coordinates of two microphones or more. Give {corpus.path} "
+            "them as array: mics."
+        )
+
+
+def _screening_report(
+    corpus: Corpus, reports: _Reports, found: _Found, folder: str | Path | None
+) -> dict[str, Any] | None:
+    """Also writes the copy, if there is a folder for it and every recording could be screened."""
+    misled = {r.id for finding, some in found if finding.kind not in _HARMLESS for r in some}
+    from_video = {
+        recording.id: report.screening for recording, report in reports if report.has_faces
+    }
+    if not from_video:
+        return None
+    screenings = {name: s for name, s in from_video.items() if s and name not in misled}
+    left_out = [name for name in from_video if name not in screenings]
+    written = None
+    if folder is not None and not left_out:
+        written = str(write_screened(corpus, screenings, Path(folder)))
+    counts = {
+        name: {"positives": int(some.faces.speaks.sum()), "doubted": int(some.doubted.sum())}
+        for name, some in screenings.items()
+    }
+    return {
+        "positives": sum(count["positives"] for count in counts.values()),
+        "doubted": sum(count["doubted"] for count in counts.values()),
+        "recordings": counts,
+        "not_screened": left_out,
+        "manifest": written,
     }
 
 
@@ -225,6 +287,38 @@ def _files_text(files: list[str]) -> str:
     return f"{first} and {len(rest)} more: {', '.join(listed)}"
 
 
+def _screening_lines(screening: dict[str, Any]) -> list[str]:
+    lines, counts = [], screening["recordings"]
+    if counts:
+        share = screening["doubted"] / max(screening["positives"], 1)
+        lines.append(
+            f"Screened the labels from video of {counted(len(counts), 'recording')}: the sound "
+            f"casts doubt on {screening['doubted']} of {screening['positives']} speaking faces "
+            f"({share:.1%}), counted in every frame and view."
+        )
+    if many := [
+        name for name, n in counts.items() if n["doubted"] > _MOST_DOUBTED * n["positives"]
+    ]:
+        lines.append(
+            f"Over {_MOST_DOUBTED:.0%} are doubted in {counted(len(many), 'recording')}, such as "
+            f"{many[0]!r}. Check field_of_view, views: offsets and the detector's scores."
+        )
+    if left_out := screening["not_screened"]:
+        lines.append(
+            f"The labels from video of {counted(len(left_out), 'recording')}, such as "
+            f"{left_out[0]!r}, were not screened, so no screened copy can be written. That needs "
+            "coordinates, two good channels, and no fault of direction or timing."
+        )
+    elif screening["manifest"]:
+        lines.append(f"To train on the screened labels, extract from {screening['manifest']}.")
+    else:
+        lines.append(
+            "Add --screened FOLDER to write a copy without them, which also labels silence and "
+            "speech with no face."
+        )
+    return lines
+
+
 def report_text(report: dict[str, Any]) -> str:
     """What `check` found, as the command prints it."""
     lines = []
@@ -243,6 +337,8 @@ def report_text(report: dict[str, Any]) -> str:
             "No recording has a second of speech with an azimuth, so it was not checked which way "
             "the array faces. Label one: a turned or mirrored array shows in no other way."
         )
+    if report["screening"]:
+        lines += _screening_lines(report["screening"])
     if report["band"]:
         lines.append(f"Advice: {report['band']['text']}")
     if not report["faults"]:

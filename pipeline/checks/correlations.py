@@ -17,7 +17,7 @@ from asdl.features.settings import Settings
 from asdl.features.stft import Read
 
 SEGMENT_S = 0.2
-_LOWEST_HZ, _HIGHEST_HZ = 200, 8000  # speech; higher, a millimetre of error would look like a fault
+LOWEST_HZ, _HIGHEST_HZ = 200, 8000  # speech; higher, a millimetre of error would look like a fault
 _FULL_BAND_APERTURE_M = 0.5  # a larger array is compared in a lower band
 _STEPS_PER_CYCLE = 16
 _CHANCE = 6.5  # unrelated channels peak at under this many times their median correlation
@@ -53,19 +53,19 @@ class MicPairs:
         return _STEPS_PER_CYCLE * self.top_hz
 
     @property
-    def _crossing_s(self) -> float:
+    def crossing_s(self) -> float:
         """The time that sound takes to cross the array."""
         return self.aperture_m / self.settings.array.speed_of_sound
 
     @property
     def in_sync_lag(self) -> int:
         """Channels that are synchronised, or nearly, peak within this lag."""
-        return int(max(self._crossing_s, _IN_SYNC_S) * self.lag_rate) + 1
+        return int(max(self.crossing_s, _IN_SYNC_S) * self.lag_rate) + 1
 
     @property
     def max_delay(self) -> int:
         """The most that a channel which peaks within `in_sync_lag` can be late."""
-        return self.in_sync_lag + int(self._crossing_s * self.lag_rate)
+        return self.in_sync_lag + int(self.crossing_s * self.lag_rate)
 
     @property
     def max_lag(self) -> int:
@@ -102,18 +102,18 @@ class MicPairs:
         magnitude = np.abs(spectra) + 1e-30
         level = (magnitude / magnitude.mean(axis=(1, 2), keepdims=True)).mean(axis=0)
         weight = np.clip(1 - level[:-2] / level[2:], 0.05, 1)  # the rise over two frames
-        weight[:, : int(_LOWEST_HZ * n_fft / rate) + 1] = 0
+        weight[:, : int(LOWEST_HZ * n_fft / rate) + 1] = 0
 
         phasors = (spectra / magnitude)[:, 2:]
         first, second = self.indices.T
         cross = np.einsum("ptf,ptf->pf", (phasors.conj() * weight)[first], phasors[second])
         cross = cross / weight.sum()
-        inverse = _inverse_dft(cross.shape[1], rate / n_fft / self.lag_rate, self.max_lag)
+        inverse = inverse_dft(cross.shape[1], rate / n_fft / self.lag_rate, self.max_lag)
         return np.asarray((cross @ inverse).real, np.float32)
 
 
 @lru_cache(maxsize=4)
-def _inverse_dft(bins: int, cycles_per_step: float, max_lag: int) -> Phasors:
+def inverse_dft(bins: int, cycles_per_step: float, max_lag: int) -> Phasors:
     lags = np.arange(-max_lag, max_lag + 1)
     phase = 2 * np.pi * cycles_per_step * np.outer(np.arange(bins), lags)
     return np.asarray(np.exp(1j * phase), np.complex64)
@@ -228,6 +228,10 @@ class Correlations:
         steering = _steering_matrix(self.mic_pairs, self.permutation)
         power = steering @ values.reshape(-1, len(self.labels_deg))
         return np.asarray(power.reshape(*self.grid.arrivals.shape[:2], -1))
+
+    def power_by_azimuth(self) -> Floats:
+        """(azimuth, segment), for sources at about the array's height."""
+        return np.asarray(self.power()[:, self.grid.is_level].max(axis=1))
 
     def agreement_by_delay(self, mic: int, arrivals: Floats) -> Doubles:
         """One mic's agreement with its partners, if it were late by -max_delay to max_delay.

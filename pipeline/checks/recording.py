@@ -1,6 +1,6 @@
 """Check one recording: its levels, then its labels' timing, then its directions."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import scipy.fft
@@ -13,15 +13,20 @@ from asdl.pipeline.checks import directions, label_faults
 from asdl.pipeline.checks.correlations import SEGMENT_S, Correlations, MicPairs
 from asdl.pipeline.checks.findings import DEAD_FIX, Finding, channel_words, delay_words
 from asdl.pipeline.checks.levels import Levels
+from asdl.pipeline.checks.listening import Sound
+from asdl.pipeline.checks.screening import Screening, screen
 from asdl.pipeline.corpus.corpus import Corpus
 from asdl.pipeline.corpus.labelling import Views
 from asdl.pipeline.corpus.labels import talker
+from asdl.pipeline.corpus.labels.faces import Faces
+from asdl.pipeline.corpus.labels.talker_files import recording_faces, recording_voice
 from asdl.pipeline.corpus.manifest import Recording
 from asdl.pipeline.execution.threads import WorkContext
 from asdl.pipeline.io.audio import Audio
 from asdl.pipeline.tasks import labels_of, task_of
 
 _MOST_SEGMENTS, _SPEECH_HZ = 32, 4000
+_MOST_SCREENING_MICS = 16
 
 
 @dataclass(frozen=True)
@@ -41,11 +46,25 @@ class RecordingReport:
     agreement: float | None = None  # of its channels with the geometry, with their faults undone
     label_fit: float | None = None  # if its labels were compared too
     direction_faults: list[Finding] = field(default_factory=list)
+    has_faces: bool = False  # whether its labels are a detector's
+    screening: Screening | None = None
 
 
 def has_directions(corpus: Corpus) -> bool:
     array = corpus.settings.array
     return task_of(corpus).has_talkers and array.is_placed and array.channels > 1
+
+
+def faces_of(corpus: Corpus, recording: Recording) -> Faces | None:
+    if not task_of(corpus).has_talkers:
+        return None
+    frames = corpus.settings.label_frames(corpus.audio[recording.id].samples)
+    return recording_faces(corpus.path, corpus.manifest, recording, frames)
+
+
+def screening_pairs(settings: Settings, usable: list[int]) -> MicPairs:
+    picks = np.linspace(0, len(usable) - 1, min(len(usable), _MOST_SCREENING_MICS))
+    return MicPairs(settings, tuple(usable[pick] for pick in picks.round().astype(int)))
 
 
 def frame_labels(corpus: Corpus, recording: Recording, views: Views) -> tuple[Doubles, Doubles]:
@@ -170,6 +189,9 @@ class RecordingCheck:
         findings, usable = levels.faults()
 
         active, azimuths = frame_labels(self.corpus, self.recording, self.views)
+        faces = faces_of(self.corpus, self.recording)
+        if faces:
+            active = np.nan_to_num(active)  # timing shows in when the faces start and stop
         findings += label_faults.range_faults(azimuths, settings.array, view_deg, self.views)
         if offset := label_faults.time_offset(levels.envelope, active, fps):
             finding, frames = offset
@@ -183,4 +205,14 @@ class RecordingCheck:
         report.findings = findings + report.findings
         if not self.keeps_correlations or report.findings or report.direction_faults:
             report.correlations = None
+        report.has_faces = faces is not None
+        if faces and has_directions(self.corpus) and len(usable) > 1 and len(active):
+            report.screening = self._screen(faces, usable, context)
         return report
+
+    def _screen(self, faces: Faces, usable: list[int], context: WorkContext) -> Screening:
+        corpus, mic_pairs = self.corpus, screening_pairs(self.settings, usable)
+        sound = Sound.measure(corpus.audio[self.recording.id], mic_pairs, context)
+        voice = recording_voice(corpus.path, corpus.manifest, self.recording, faces.shape[0])
+        labelling = replace(corpus.manifest.labelling, views=self.views)
+        return screen(faces, sound, mic_pairs, labelling, voice)

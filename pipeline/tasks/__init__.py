@@ -5,7 +5,7 @@
 
 from asdl.features.arrays import Floats
 from asdl.pipeline.corpus.corpus import Corpus
-from asdl.pipeline.corpus.manifest import Recording, beside
+from asdl.pipeline.corpus.manifest import Recording
 from asdl.pipeline.tasks.corpus_task import CorpusTask
 from asdl.pipeline.tasks.seld import SeldCorpus
 from asdl.pipeline.tasks.speaker import SpeakerCorpus
@@ -22,5 +22,4 @@ def labels_of(corpus: Corpus, recording: Recording) -> Floats | None:
     if recording.labels is None:
         return None
     frames = corpus.settings.label_frames(corpus.audio[recording.id].samples)
-    path = beside(corpus.path, recording.labels)
-    return task_of(corpus).read_labels(path, corpus.manifest, frames, recording.split)
+    return task_of(corpus).read_labels(corpus.path, corpus.manifest, recording, frames)

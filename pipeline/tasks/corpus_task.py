@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from asdl.features.arrays import Floats
 from asdl.features.mic_array import MicArray
 from asdl.pipeline.corpus.labelling import Events
-from asdl.pipeline.corpus.manifest import Rig
+from asdl.pipeline.corpus.manifest import Recording, Rig
 
 
 class CorpusTask(ABC):
@@ -28,7 +28,7 @@ class CorpusTask(ABC):
         return "foa-iv" if array.ambisonic else self.basic_microphone_feature
 
     @abstractmethod
-    def read_labels(self, path: Path, rig: Rig, frames: int, split: str) -> Floats:
+    def read_labels(self, manifest: Path, rig: Rig, recording: Recording, frames: int) -> Floats:
         """The labels of a recording that is `frames` label frames long."""
 
     @abstractmethod

@@ -6,7 +6,7 @@ from typing import Any
 from asdl.features.arrays import Floats
 from asdl.pipeline.corpus.labelling import Events
 from asdl.pipeline.corpus.labels import events as event_labels
-from asdl.pipeline.corpus.manifest import Rig
+from asdl.pipeline.corpus.manifest import Recording, Rig, beside
 from asdl.pipeline.tasks.corpus_task import CorpusTask
 
 
@@ -17,9 +17,10 @@ class SeldCorpus(CorpusTask):
     basic_microphone_feature = "mic-gcc"
     has_talkers = False
 
-    def read_labels(self, path: Path, rig: Rig, frames: int, split: str) -> Floats:
+    def read_labels(self, manifest: Path, rig: Rig, recording: Recording, frames: int) -> Floats:
+        path = beside(manifest, str(recording.labels))
         listed = event_labels.read_events(path, rig.events.classes, "polar", frames)
-        if split == "test":
+        if recording.split == "test":
             event_labels.require_some(listed, path)
         return event_labels.stacked(listed, frames, rig.events)
 

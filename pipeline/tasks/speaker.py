@@ -7,7 +7,7 @@ from asdl.features.arrays import Floats
 from asdl.features.registry import PAPER_FEATURES
 from asdl.pipeline.corpus.labelling import Events
 from asdl.pipeline.corpus.labels import talker, talker_files
-from asdl.pipeline.corpus.manifest import Rig
+from asdl.pipeline.corpus.manifest import Recording, Rig
 from asdl.pipeline.tasks.corpus_task import CorpusTask
 
 
@@ -18,8 +18,8 @@ class SpeakerCorpus(CorpusTask):
     basic_microphone_feature = "gcc-ref"
     has_talkers = True
 
-    def read_labels(self, path: Path, rig: Rig, frames: int, split: str) -> Floats:
-        return talker_files.read_labels(path, rig, frames)
+    def read_labels(self, manifest: Path, rig: Rig, recording: Recording, frames: int) -> Floats:
+        return talker_files.recording_labels(manifest, rig, recording, frames)
 
     def stored_events(self, events: Events) -> dict[str, Any]:
         return {}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from asdl.features.arrays import Floats, Ints
+from asdl.features.arrays import Doubles, Floats, Ints
 from asdl.features.errors import AsdlError
 from asdl.pipeline.corpus.labelling import MAX_OVERLAP
 from asdl.pipeline.corpus.labels.talker import ACTIVE, AZIMUTH, X
@@ -94,9 +94,7 @@ class Rows:
             crowded = int(at_once.argmax())
             culprit = np.flatnonzero((first <= crowded) & (crowded < stop))[-1]
             raise self._too_many(culprit, crowded, f"{_MOST_ROWS_AT_ONCE} rows")
-        lengths = stop - first
-        row = np.repeat(np.arange(len(first)), lengths)
-        frame = np.arange(len(row)) + (stop - lengths.cumsum())[row]
+        row, frame = frames_of_spans(first, stop)
         order = np.lexsort((self.view[row], frame))
         return row[order], frame[order]
 
@@ -136,6 +134,19 @@ class Rows:
             f"{self.table.path}, line {self.table.lines[row]}: there are more than {limit} at "
             f"{frame / self.fps:.2f} s. Check the times, and that it labels one recording."
         )
+
+
+def frames_holding(start_s: Doubles, end_s: Doubles, fps: float) -> tuple[Ints, Ints]:
+    """Each interval's first frame and stop. A frame belongs to those that hold its middle."""
+    first, stop = (np.ceil(time * fps - 0.5 - 1e-9).astype(np.int64) for time in (start_s, end_s))
+    return first, stop
+
+
+def frames_of_spans(first: Ints, stop: Ints) -> tuple[Ints, Ints]:
+    """Every span's index, with each of its frames."""
+    lengths = stop - first
+    span = np.repeat(np.arange(len(first)), lengths)
+    return span, np.arange(len(span)) + (stop - lengths.cumsum())[span]
 
 
 def slots(frame: Ints, *keys: ArrayLike) -> Ints:

@@ -102,6 +102,12 @@ def counts(labels: Floats) -> Doubles:
     return np.asarray(active.reshape(len(labels), -1).sum(axis=1), float)
 
 
+def lacks_silence(labels: Floats) -> bool:
+    """Whether some frames are unlabelled and none is silent, as a face detector leaves them."""
+    speaking = counts(labels)
+    return bool(np.isnan(speaking).any() and not (speaking == 0).any())
+
+
 def counts_and_azimuths(labels: Floats, views: Views, field_of_view_deg: float) -> Doubles:
     """(frame, [how many speak, each one's azimuth]), with NaN for what is not known or absent."""
     return np.column_stack([counts(labels), azimuths_deg(labels, views, field_of_view_deg)])

@@ -1,6 +1,7 @@
-"""Read talkers' labels: a table of frames, a table of intervals, or an Audacity track."""
+"""Read talkers' labels: frames, intervals, an Audacity track, or a detector's face boxes."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,11 @@ from asdl.features.arrays import Doubles, Floats, Ints
 from asdl.features.errors import AsdlError
 from asdl.pipeline.corpus.labelling import Views
 from asdl.pipeline.corpus.labels.audacity import read_track
-from asdl.pipeline.corpus.labels.overlap import Rows
-from asdl.pipeline.corpus.labels.talker import ACTIVE, AZIMUTH, FIELDS, MAX_FRAMES, X
-from asdl.pipeline.corpus.manifest import Rig
+from asdl.pipeline.corpus.labels.ava import Detections, read_detections
+from asdl.pipeline.corpus.labels.faces import Faces, faces_on_frames
+from asdl.pipeline.corpus.labels.overlap import Rows, frames_holding
+from asdl.pipeline.corpus.labels.talker import ACTIVE, AZIMUTH, FIELDS, MAX_FRAMES, X, counts
+from asdl.pipeline.corpus.manifest import Recording, Rig, beside
 from asdl.pipeline.io.tables import DEGREES, Table, find_table
 
 _FRAMES = ("frame", "active")
@@ -39,12 +42,62 @@ def read_labels(path: Path, rig: Rig, frames: int | None, at_least: int = 1) -> 
 
     If that is not known, the recording lasts as long as its labels, or `at_least` frames.
     """
-    table = find_table(path, (_FRAMES, *_INTERVALS), may_be_empty=True) or read_track(path)
+    content = _content(path)
+    if isinstance(content, Detections):
+        return faces_on_frames(content, rig, None, frames, at_least).labels()
+    return _table_labels(content, rig, frames, at_least)
+
+
+def recording_labels(
+    manifest: Path, rig: Rig, recording: Recording, frames: int | None, at_least: int = 1
+) -> Floats:
+    """Like `read_labels`, with what the recording's entry says of its videos and voice activity."""
+    content = _content(beside(manifest, str(recording.labels)))
+    if isinstance(content, Detections):
+        faces = faces_on_frames(content, rig, recording, frames, at_least)
+        return faces.labels(recording_voice(manifest, rig, recording, faces.shape[0]))
+    if recording.videos or recording.voice:
+        raise AsdlError(
+            f"{manifest}, recording {recording.id!r}: videos and voice go with face boxes, and "
+            f"{content.path} has none. Remove them."
+        )
+    return _table_labels(content, rig, frames, at_least)
+
+
+def recording_faces(manifest: Path, rig: Rig, recording: Recording, frames: int) -> Faces | None:
+    """None unless its labels are a detector's."""
+    content = _content(beside(manifest, recording.labels)) if recording.labels else None
+    if isinstance(content, Detections):
+        return faces_on_frames(content, rig, recording, frames, 1)
+    return None
+
+
+def recording_voice(manifest: Path, rig: Rig, recording: Recording, frames: int) -> Doubles | None:
+    """Each frame's activity, 1, 0 or NaN, by the recording's own file of voice activity."""
+    if recording.voice is None:
+        return None
+    table = _content(beside(manifest, recording.voice))
+    if isinstance(table, Detections):
+        raise AsdlError(
+            f"{table.table.path} has face boxes, which do not show when nobody speaks. As voice, "
+            "give intervals of speech under the header start,end."
+        )
+    nowhere = replace(table, columns={**table.columns, "azimuth": [""] * len(table.lines)})
+    nowhere.columns.pop("x", None)
+    return np.minimum(counts(_table_labels(nowhere, rig, frames, 1)), 1)
+
+
+def _content(path: Path) -> Table | Detections:
+    table = find_table(path, (_FRAMES, *_INTERVALS), may_be_empty=True)
+    return table or read_detections(path) or read_track(path)
+
+
+def _table_labels(table: Table, rig: Rig, frames: int | None, at_least: int) -> Floats:
     azimuth, by_frame = _azimuth_column(table), table.columns.keys() >= set(_FRAMES)
     if by_frame and not table.lines:
         raise AsdlError(
-            f"{path} has no rows, and a frame with no row is unlabelled. For a silent recording, "
-            "give the header start,end,azimuth alone; otherwise leave the file out."
+            f"{table.path} has no rows, and a frame with no row is unlabelled. For a silent "
+            "recording, give the header start,end,azimuth alone; otherwise leave the file out."
         )
     rows = np.full((len(table.lines), len(FIELDS)), np.nan, np.float32)
     rows[:, ACTIVE] = active = table.numbers("active") if "active" in table.columns else 1
@@ -144,15 +197,13 @@ def _spans(table: Table) -> tuple[Doubles, Doubles]:
 
 
 def _frames_of_intervals(table: Table, frames: int, fps: float) -> tuple[Ints, Ints]:
-    """A frame belongs to the intervals that hold its middle."""
     (start, end), closes = _spans(table), _span_columns(table)[1]
     table.require(
         end <= (frames + 1) / fps,
         closes,
         f"The audio lasts {frames / fps:.2f} s. Give seconds, or a heading such as {closes} (ms).",
     )
-    first, stop = (np.ceil(time * fps - 0.5 - 1e-9).astype(np.int64) for time in (start, end))
-    return first, stop
+    return frames_holding(start, end, fps)
 
 
 def _azimuths(table: Table, column: str) -> Doubles:

@@ -1,0 +1,87 @@
+"""How loud each label frame is, and which directions its sound comes from."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+import scipy.fft
+from numpy.lib.stride_tricks import sliding_window_view
+
+from asdl.features.arrays import Doubles, Floats, Phasors
+from asdl.features.stft import Read
+from asdl.pipeline.checks.correlations import (
+    LOWEST_HZ,
+    Correlations,
+    MicPairs,
+    inverse_dft,
+    source_grid,
+)
+from asdl.pipeline.execution.threads import WorkContext
+from asdl.pipeline.io.audio import Audio
+
+_WINDOW_S, _HOP_S, _BLOCK_S = 0.02, 0.008, 4
+_FLOOR_QUANTILE, _OVER_FLOOR = 0.1, 2.0
+
+
+@dataclass(frozen=True)
+class Sound:
+    level_db: Doubles  # (frame,)
+    # (frame, azimuth of the source grid): SRP-PHAT, in units of its deviation in incoherent noise
+    evidence: Floats
+
+    @classmethod
+    def measure(cls, audio: Audio, mic_pairs: MicPairs, context: WorkContext) -> Self:
+        settings = mic_pairs.settings
+        frames = settings.label_frames(audio.samples)
+        level_db = np.zeros(frames)
+        evidence = np.zeros((frames, len(source_grid(mic_pairs).azimuths_deg)), np.float32)
+        blocks = max(1, round(frames / settings.fps / _BLOCK_S))
+        with audio.open() as read:
+            for first, stop in pairwise(np.linspace(0, frames, blocks + 1).astype(int)):
+                context.check()
+                spectra, bin_hz = _spectra(read, audio.samples, mic_pairs, first, stop)
+                power = (np.abs(spectra) ** 2).mean(axis=(0, 2))[1:, int(LOWEST_HZ / bin_hz) + 1 :]
+                level_db[first:stop] = 10 * np.log10(power.sum(axis=1, dtype=float) + 1e-20)
+                evidence[first:stop] = _evidence(spectra, bin_hz, mic_pairs)
+        return cls(level_db, evidence)
+
+
+def _spectra(
+    read: Read, samples: int, mic_pairs: MicPairs, first: int, stop: int
+) -> tuple[Phasors, float]:
+    """(channel, label frame, hop, bin), from the frame before `first`; and the bins' spacing."""
+    rate, fps = mic_pairs.settings.transform.sample_rate, float(mic_pairs.settings.fps)
+    n_fft = scipy.fft.next_fast_len(int(max(_WINDOW_S, 4 * mic_pairs.crossing_s) * rate), True)
+    hops = max(1, round(1 / fps / _HOP_S))
+    middles = (np.arange(first - 1, stop)[:, None] + (np.arange(hops) + 0.5) / hops) * rate / fps
+    starts = np.clip(middles.astype(int) - n_fft // 2, 0, max(0, samples - n_fft))
+    audio = read(int(starts.min()), min(samples, int(starts.max()) + n_fft))
+    audio = np.pad(audio[list(mic_pairs.channels)], ((0, 0), (0, max(0, n_fft - samples))))
+    windows = sliding_window_view(audio, n_fft, axis=1)[:, starts - starts.min()]
+    spectra = scipy.fft.rfft(windows * np.hanning(n_fft).astype(np.float32))
+    return spectra[..., : int(mic_pairs.top_hz * n_fft / rate)].copy(), rate / n_fft
+
+
+def _evidence(spectra: Phasors, bin_hz: float, mic_pairs: MicPairs) -> Floats:
+    """Bins count as far as they rise over what came before, and over the steady noise."""
+    magnitude = np.abs(spectra) + 1e-30
+    level = magnitude.mean(axis=0).reshape(-1, spectra.shape[-1])
+    floor = _OVER_FLOOR * np.quantile(level, _FLOOR_QUANTILE, axis=0).astype(np.float32)
+    before = np.maximum(np.roll(level, 2, axis=0), floor)
+    weight = np.maximum(1 - before / level, 0).reshape(spectra.shape[1:])[1:]
+    weight[..., : int(LOWEST_HZ / bin_hz) + 1] = 0
+    weight /= np.sqrt((weight**2).sum(axis=(1, 2), keepdims=True) + 1)
+
+    phasors = (spectra / magnitude)[:, 1:]
+    weighted = phasors.conj() * weight
+    reach = int(mic_pairs.crossing_s * mic_pairs.lag_rate) + 2  # no source gives a larger lag
+    inverse = inverse_dft(spectra.shape[-1], bin_hz / mic_pairs.lag_rate, reach)
+    pairs, middle = mic_pairs.indices, mic_pairs.max_lag
+    values = np.zeros((len(pairs), 2 * middle + 1, len(weight)), np.float32)
+    for pair, (first, second) in enumerate(pairs):
+        cross = (weighted[first] * phasors[second]).sum(axis=1)
+        values[pair, middle - reach : middle + reach + 1] = (cross @ inverse).real.T
+    as_listed = tuple(range(len(mic_pairs.channels)))
+    correlations = Correlations(mic_pairs, values, np.full(len(weight), np.nan), as_listed)
+    return np.asarray(correlations.power_by_azimuth().T * np.sqrt(2 * len(pairs)), np.float32)

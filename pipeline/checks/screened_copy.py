@@ -1,0 +1,58 @@
+"""Write a corpus again, with screened labels in place of a detector's."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from asdl.features.arrays import Floats
+from asdl.features.errors import AsdlError
+from asdl.pipeline.checks.screening import Screening
+from asdl.pipeline.corpus.corpus import Corpus
+from asdl.pipeline.corpus.labels.talker import ACTIVE, FIELDS, X
+from asdl.pipeline.corpus.manifest import beside
+from asdl.pipeline.datasets.draft import Draft
+from asdl.pipeline.io import files
+
+_HEADING = "# Written by `asdl check --screened`: labels from video, screened by the sound.\n"
+
+
+def check_unused(folder: Path) -> None:
+    if folder.is_file() or files.real_contents(folder):
+        raise AsdlError(f"{folder} already holds something. Give --screened a new or empty folder.")
+
+
+def write_screened(corpus: Corpus, screenings: Mapping[str, Screening], folder: Path) -> Path:
+    """Returns the new manifest. It refers to the same audio, and to any other labels."""
+    check_unused(folder)
+    draft = Draft(folder / "data_manifest.yaml")
+
+    def moved(name: str) -> str:
+        return draft.name_of(beside(corpus.path, name))
+
+    recordings, texts = [], {}
+    for n, recording in enumerate(corpus.manifest.recordings, 1):
+        labels = recording.labels and moved(recording.labels)
+        if recording.id in screenings:
+            screened, labels = screenings[recording.id].labels(), None
+            if not np.isnan(screened).all():
+                # Numbered, since ids may differ only in letter case, or be too long for a name.
+                path = draft.label_folder / f"{n}-{files.safe_name(recording.id)[:50]}.csv"
+                texts[path], labels = _frames_text(screened), draft.name_of(path)
+        audio = [moved(name) for name in recording.audio]
+        changes = {"audio": audio, "labels": labels, "videos": None, "voice": None}
+        recordings.append(recording.model_copy(update=changes))
+    return draft.write(corpus.manifest, recordings, _HEADING, texts)
+
+
+def _frames_text(labels: Floats) -> str:
+    labels = labels.reshape(*labels.shape[:2], -1, len(FIELDS))
+    has_row = labels[..., ACTIVE] == 1
+    has_row[..., 0] |= labels[..., 0, ACTIVE] == 0
+    lines = ["frame,active,x,view,talker\n"]
+    places, values = np.argwhere(has_row).tolist(), labels[has_row].tolist()
+    for (frame, view, slot), fields in zip(places, values, strict=True):
+        x = "" if np.isnan(fields[X]) else f"{fields[X]:.2f}"
+        talker = slot + 1 if fields[ACTIVE] else ""
+        lines.append(f"{frame},{fields[ACTIVE]:.0f},{x},{view + 1},{talker}\n")
+    return "".join(lines)
