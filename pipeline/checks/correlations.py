@@ -229,10 +229,6 @@ class Correlations:
         power = steering @ values.reshape(-1, len(self.labels_deg))
         return np.asarray(power.reshape(*self.grid.arrivals.shape[:2], -1))
 
-    def power_by_azimuth(self) -> Floats:
-        """(azimuth, segment), for sources at about the array's height."""
-        return np.asarray(self.power()[:, self.grid.is_level].max(axis=1))
-
     def agreement_by_delay(self, mic: int, arrivals: Floats) -> Doubles:
         """One mic's agreement with its partners, if it were late by -max_delay to max_delay.
 

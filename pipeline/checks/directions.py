@@ -153,10 +153,15 @@ def free_agreement(correlations: Correlations) -> Floats:
     return np.asarray(correlations.power().max(axis=(0, 1)))
 
 
+def _power_by_azimuth(correlations: Correlations) -> Floats:
+    """(azimuth, segment), for sources at about the array's height."""
+    return np.asarray(correlations.power()[:, correlations.grid.is_level].max(axis=1))
+
+
 def _label_agreement(correlations: Correlations, by_azimuth: Floats | None = None) -> Floats:
     """Each segment's steered response power at its label."""
     if by_azimuth is None:
-        by_azimuth = correlations.power_by_azimuth()
+        by_azimuth = _power_by_azimuth(correlations)
     rows = correlations.grid.rows_of(correlations.labels_deg)
     return by_azimuth[rows, np.arange(len(rows))]
 
@@ -312,7 +317,7 @@ def label_direction_faults(correlations: Correlations) -> list[Finding]:
     labelled = _labelled_part(correlations)
     if labelled is None:
         return []
-    by_azimuth = labelled.power_by_azimuth()
+    by_azimuth = _power_by_azimuth(labelled)
     before, free = _label_agreement(labelled, by_azimuth), free_agreement(labelled)
     candidates = [
         _Tested(hypothesis, _label_agreement(hypothesis.undone, by_azimuth))

@@ -21,7 +21,8 @@ from asdl.pipeline.execution.threads import WorkContext
 from asdl.pipeline.io.audio import Audio
 
 _WINDOW_S, _HOP_S, _BLOCK_S = 0.02, 0.008, 4
-_FLOOR_QUANTILE, _OVER_FLOOR = 0.1, 2.0
+_QUIET_QUANTILE, _OVER_FLOOR = 0.3, 2.0
+_STEEP_DISCOUNT = 0.85  # a line of microphones hears no elevation, so a level talker wins ties
 
 
 @dataclass(frozen=True)
@@ -64,24 +65,32 @@ def _spectra(
 
 
 def _evidence(spectra: Phasors, bin_hz: float, mic_pairs: MicPairs) -> Floats:
-    """Bins count as far as they rise over what came before, and over the steady noise."""
+    """Bins count as far as they rise over what came before, and over the steady noise.
+
+    What each bin shows when it is quiet is subtracted, or a fan would pass for a talker.
+    """
     magnitude = np.abs(spectra) + 1e-30
     level = magnitude.mean(axis=0).reshape(-1, spectra.shape[-1])
-    floor = _OVER_FLOOR * np.quantile(level, _FLOOR_QUANTILE, axis=0).astype(np.float32)
-    before = np.maximum(np.roll(level, 2, axis=0), floor)
+    floor = np.quantile(level, _QUIET_QUANTILE, axis=0).astype(np.float32)
+    before = np.maximum(np.roll(level, 2, axis=0), _OVER_FLOOR * floor)
     weight = np.maximum(1 - before / level, 0).reshape(spectra.shape[1:])[1:]
     weight[..., : int(LOWEST_HZ / bin_hz) + 1] = 0
     weight /= np.sqrt((weight**2).sum(axis=(1, 2), keepdims=True) + 1)
 
     phasors = (spectra / magnitude)[:, 1:]
-    weighted = phasors.conj() * weight
+    is_low = (level <= floor).reshape(spectra.shape[1:])[1:]
+    quiet = (is_low / np.maximum(is_low.sum(axis=(0, 1)), 1)).astype(np.float32)
     reach = int(mic_pairs.crossing_s * mic_pairs.lag_rate) + 2  # no source gives a larger lag
     inverse = inverse_dft(spectra.shape[-1], bin_hz / mic_pairs.lag_rate, reach)
     pairs, middle = mic_pairs.indices, mic_pairs.max_lag
     values = np.zeros((len(pairs), 2 * middle + 1, len(weight)), np.float32)
     for pair, (first, second) in enumerate(pairs):
-        cross = (weighted[first] * phasors[second]).sum(axis=1)
+        products = phasors[first].conj() * phasors[second]
+        steady = (products * quiet).sum(axis=(0, 1))
+        cross = ((products - steady) * weight).sum(axis=1)
         values[pair, middle - reach : middle + reach + 1] = (cross @ inverse).real.T
     as_listed = tuple(range(len(mic_pairs.channels)))
     correlations = Correlations(mic_pairs, values, np.full(len(weight), np.nan), as_listed)
-    return np.asarray(correlations.power_by_azimuth().T * np.sqrt(2 * len(pairs)), np.float32)
+    power = correlations.power()
+    power[:, ~correlations.grid.is_level] *= _STEEP_DISCOUNT
+    return np.asarray(power.max(axis=1).T * np.sqrt(2 * len(pairs)), np.float32)

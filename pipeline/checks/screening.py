@@ -25,7 +25,10 @@ _LEEWAY = 4.0  # times as far, if no other face is nearer: rooms and lenses bend
 _MOST_AIMING_ERROR_DEG = 3.0
 # In the units of `Sound.evidence`:
 _HANDOVER_COST, _DRIFT_COST, _DETECTOR_CREDIT = 20.0, 2.0, 3.0
-_LEAST_SHARE = 0.15  # of the frames in which a second talker speaks, those in which they dominate
+_GOOD_FIT = 0.9  # of the evidence for the talker's own direction
+_SYLLABLE_S, _OVERLAP_GAP_S = 0.2, 0.5
+_CLEAR_PEAK = 0.5  # of the typical height of the talker's peak
+_LEAST_SHARE = 0.12  # of the frames in which a second talker speaks, those in which they dominate
 
 _Mask = NDArray[np.bool_]
 
@@ -67,17 +70,28 @@ def _is_elsewhere(faces: Faces, sound: Sound, mic_pairs: MicPairs, labelling: La
     heard = _likeliest_path(sound.evidence + _DETECTOR_CREDIT * credit)[faces.frame]
     seen = grid.rows_of(seen_deg + _aiming_errors_deg(faces, grid.azimuths_deg[heard] - seen_deg))
 
-    agrees = faces.speaks & _is_source(faces, apart[seen, heard])
-    dominates = _is_source(faces, apart[seen, sound.evidence.argmax(axis=1)[faces.frame]])
-    return np.asarray(~agrees & ~_is_second_talker(faces, agrees, dominates))
+    fps = float(mic_pairs.settings.fps)
+    lasting = ndimage.uniform_filter1d(sound.evidence, max(1, round(_SYLLABLE_S * fps)), axis=0)
+    fits = lasting[faces.frame, seen] >= _GOOD_FIT * lasting[faces.frame, heard]
+    agrees = faces.speaks & _is_source(faces, apart[seen, heard], fits)
+
+    peak, height = sound.evidence.argmax(axis=1), sound.evidence.max(axis=1)
+    is_clear = height >= _CLEAR_PEAK * np.median(height[faces.frame[agrees]] if agrees.any() else 0)
+    fits = sound.evidence[faces.frame, seen] >= _GOOD_FIT * height[faces.frame]
+    dominates = is_clear[faces.frame] & _is_source(faces, apart[seen, peak[faces.frame]], fits)
+    return np.asarray(~agrees & ~_is_second_talker(faces, agrees, dominates, fps))
 
 
-def _is_source(faces: Faces, apart: Floats) -> _Mask:
-    """Which faces are at the sound; or are the nearest to it in their image, and fairly near."""
+def _is_source(faces: Faces, apart: Floats, fits: _Mask) -> _Mask:
+    """Which faces are at the sound, or are the nearest to it in their image.
+
+    The nearest must be fairly near, or fit the sound as well: to a line of microphones, a talker
+    who is higher up sounds further ahead.
+    """
     least = np.full(faces.shape[0] * faces.shape[1], np.inf, np.float32)
     np.minimum.at(least, faces.image, apart)
     is_nearest = apart == least[faces.image]
-    return np.asarray((apart <= 1) | (is_nearest & (apart <= _LEEWAY)))
+    return np.asarray((apart <= 1) | (is_nearest & (fits | (apart <= _LEEWAY))))
 
 
 def _aiming_errors_deg(faces: Faces, errors_deg: Doubles) -> Doubles:
@@ -123,7 +137,7 @@ def _likeliest_path(gains: Floats) -> Ints:
     return path
 
 
-def _is_second_talker(faces: Faces, agrees: _Mask, dominates: _Mask) -> _Mask:
+def _is_second_talker(faces: Faces, agrees: _Mask, dominates: _Mask, fps: float) -> _Mask:
     """Which faces speak along with the talker who is followed.
 
     Speech is sparse, so each of two who speak at once dominates some frames of their overlap.
@@ -132,7 +146,8 @@ def _is_second_talker(faces: Faces, agrees: _Mask, dominates: _Mask) -> _Mask:
     shared = np.flatnonzero(faces.speaks & has_company & np.isin(faces.image, faces.image[agrees]))
     shared = shared[np.lexsort((faces.frame[shared], faces.track[shared]))]
     track, frame = faces.track[shared], faces.frame[shared]
-    run = np.cumsum((np.diff(track, prepend=-1) != 0) | (np.diff(frame, prepend=0) > 1))
+    follows_gap = np.diff(frame, prepend=0) > max(1, _OVERLAP_GAP_S * fps)
+    run = np.cumsum((np.diff(track, prepend=-1) != 0) | follows_gap)
     is_second = np.zeros(len(agrees), bool)
     if len(shared):
         is_second[shared] = ndimage.mean(dominates[shared], run, run) >= _LEAST_SHARE
