@@ -33,7 +33,7 @@ from asdl.pipeline.tasks import labels_of
 VIDEO_FPS, WIDTH, WRONG, MISSED, DRAWS = 25, 1920, 0.1, 0.1, 3
 ERRORS = {"runs": (5, 50), "single frames": (1, 1)}  # their least and most frames
 WIDE_DEG = 120
-SEED = 8  # the constants were chosen on 1 and 7
+SEED = 9  # the method and its constants were chosen on 1, 7 and 8
 ROOMS = {
     "studio": {},
     "studio, RT60 0.8 s": {"rt60": 0.8},

@@ -26,7 +26,7 @@ _MOST_AIMING_ERROR_DEG = 3.0
 # In the units of `Sound.evidence`:
 _HANDOVER_COST, _DRIFT_COST, _DETECTOR_CREDIT = 20.0, 2.0, 3.0
 _GOOD_FIT = 0.9  # of the evidence for the talker's own direction
-_SYLLABLE_S, _OVERLAP_GAP_S = 0.2, 0.5
+_SYLLABLE_S, _OVERLAP_GAP_S, _LONGEST_NOISE_S = 0.2, 0.5, 1.0
 _CLEAR_PEAK = 0.5  # of the typical height of the talker's peak
 _LEAST_SHARE = 0.12  # of the frames in which a second talker speaks, those in which they dominate
 
@@ -73,13 +73,15 @@ def _is_elsewhere(faces: Faces, sound: Sound, mic_pairs: MicPairs, labelling: La
     fps = float(mic_pairs.settings.fps)
     lasting = ndimage.uniform_filter1d(sound.evidence, max(1, round(_SYLLABLE_S * fps)), axis=0)
     fits = lasting[faces.frame, seen] >= _GOOD_FIT * lasting[faces.frame, heard]
-    agrees = faces.speaks & _is_source(faces, apart[seen, heard], fits)
+    is_source = _is_source(faces, apart[seen, heard], fits)
+    agrees = faces.speaks & is_source
+    is_drowned = ~np.isin(faces.image, faces.image[is_source]) & _is_bridged(faces, agrees, fps)
 
     peak, height = sound.evidence.argmax(axis=1), sound.evidence.max(axis=1)
     is_clear = height >= _CLEAR_PEAK * np.median(height[faces.frame[agrees]] if agrees.any() else 0)
     fits = sound.evidence[faces.frame, seen] >= _GOOD_FIT * height[faces.frame]
     dominates = is_clear[faces.frame] & _is_source(faces, apart[seen, peak[faces.frame]], fits)
-    return np.asarray(~agrees & ~_is_second_talker(faces, agrees, dominates, fps))
+    return np.asarray(~agrees & ~is_drowned & ~_is_second_talker(faces, agrees, dominates, fps))
 
 
 def _is_source(faces: Faces, apart: Floats, fits: _Mask) -> _Mask:
@@ -92,6 +94,15 @@ def _is_source(faces: Faces, apart: Floats, fits: _Mask) -> _Mask:
     np.minimum.at(least, faces.image, apart)
     is_nearest = apart == least[faces.image]
     return np.asarray((apart <= 1) | (is_nearest & (fits | (apart <= _LEEWAY))))
+
+
+def _is_bridged(faces: Faces, agrees: _Mask, fps: float) -> _Mask:
+    """Which faces agree with the sound shortly before and after, as when a noise cuts in."""
+    longest = _LONGEST_NOISE_S * fps
+    moment = faces.track * (faces.shape[0] + longest + 1) + faces.frame  # tracks end to end
+    agreeing = np.r_[-np.inf, np.sort(moment[agrees]), np.inf]
+    following = np.searchsorted(agreeing, moment)
+    return np.asarray(agreeing[following] - agreeing[following - 1] <= longest)
 
 
 def _aiming_errors_deg(faces: Faces, errors_deg: Doubles) -> Doubles:
