@@ -18,6 +18,7 @@ import learning
 import limits
 import meetings
 import predicting
+import screening
 
 SECTIONS = {
     "computing": computing.run,
@@ -35,6 +36,7 @@ SECTIONS = {
     "long-stream": accuracy.long_stream,
     "accuracy": accuracy.run,
     "meetings": meetings.run,
+    "screening": screening.run,
 }
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from conftest import ROOT
 # A name may import only from those before it.
 ORDERS = {
     "": "features pipeline models cli",
-    "pipeline": "messages io execution corpus tasks store extraction checks datasets simulation",
+    "pipeline": "messages io execution corpus tasks store extraction datasets checks simulation",
     "models": "windows levels network plots tasks holdings loader networks runs inference "
     "selection training study viewer hdf5",
 }

@@ -42,7 +42,7 @@ def write_screened(corpus: Corpus, screenings: Mapping[str, Screening], folder: 
         audio = [moved(name) for name in recording.audio]
         changes = {"audio": audio, "labels": labels, "videos": None, "voice": None}
         recordings.append(recording.model_copy(update=changes))
-    return draft.write(corpus.manifest, recordings, _HEADING, texts)
+    return draft.write(corpus.manifest.away_from(corpus.path), recordings, _HEADING, texts)
 
 
 def _frames_text(labels: Floats) -> str:

@@ -140,6 +140,8 @@ class Recording(Section):
     id: Name
     audio: Annotated[list[Name], OneOrMore, Field(min_length=1)]
     labels: Name | None = None
+    videos: Annotated[list[Name], OneOrMore] | None = None  # in a detector's labels, one a view
+    voice: Name | None = None  # a file of voice activity, to go with a detector's labels
     split: Annotated[Split, Lowered]
     group: Name | None = None
 

@@ -30,7 +30,7 @@ _SPLITS = {
     )
     for word in words
 }
-_LABEL_ENDING = re.compile(r"(\.wav|\.flac)?([\s._-]labels?)?$")
+_LABEL_ENDING = re.compile(r"(\.wav|\.flac)?([\s._-](labels?|activespeaker))?$")
 _HEADING = """\
 # Drafted by `asdl import folder`. Check the splits, and give recordings of one scene one group.
 # Metres; x forward, y left, z up; azimuth is positive to the left.

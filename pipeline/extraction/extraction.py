@@ -13,7 +13,7 @@ from asdl.features.errors import AsdlError
 from asdl.features.planes import Subset
 from asdl.pipeline.corpus import selection
 from asdl.pipeline.corpus.corpus import open_corpus
-from asdl.pipeline.corpus.labels.talker import most_at_once
+from asdl.pipeline.corpus.labels.talker import lacks_silence, most_at_once
 from asdl.pipeline.corpus.noises import check_known
 from asdl.pipeline.corpus.selection import Choices
 from asdl.pipeline.execution.threads import Workers
@@ -129,7 +129,7 @@ class _Extraction:
 
     def _read_labels(self) -> Iterator[Floats]:
         """Fill `entries` and `labels`, and yield each recording's labels if they are a talker's."""
-        kept = 0
+        kept, only_speech = 0, []
         for recording in self.corpus.manifest.recordings:
             name, labels = recording.id, labels_of(self.corpus, recording)
             digest = None if labels is None else nodes.digest(labels.tobytes())
@@ -144,7 +144,15 @@ class _Extraction:
             if kept < _KEPT_LABEL_BYTES:
                 self.labels[name] = labels
             if task_of(self.corpus).has_talkers:
+                if lacks_silence(labels):
+                    only_speech.append(name)
                 yield labels
+        if only_speech:
+            log.warning(
+                f"The labels of {counted(len(only_speech), 'recording')}, such as "
+                f"{only_speech[0]!r}, have gaps but no silence, so they cannot teach or score "
+                "detection. For labels from video, `asdl check --screened FOLDER` adds it."
+            )
 
     def plan(self) -> ExtractionPlan:
         """For the whole corpus. Audio that has not been surveyed yet counts as new."""

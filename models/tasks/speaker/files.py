@@ -15,7 +15,7 @@ from asdl.models.tasks.speaker.writing import COLUMNS
 from asdl.pipeline.corpus.labelling import MAX_OVERLAP
 from asdl.pipeline.corpus.labels import talker, tragictalkers
 from asdl.pipeline.corpus.labels.overlap import slots, talker_numbers
-from asdl.pipeline.corpus.labels.talker_files import read_labels
+from asdl.pipeline.corpus.labels.talker_files import recording_labels
 from asdl.pipeline.corpus.manifest import Recording, Rig, beside, read_manifest
 from asdl.pipeline.io.audio import inspect_audio
 from asdl.pipeline.io.tables import DEGREES, Table, find_table
@@ -95,13 +95,13 @@ class _Truth:
     def labels(self, name: str, frames: int = 1) -> Floats:
         if name in self.found:
             return self.found[name]
-        file = beside(self.path, str(self.recordings[name].labels))
-        audio = beside(self.path, self.recordings[name].audio[0])
+        recording = self.recordings[name]
+        audio = beside(self.path, recording.audio[0])
         if audio.is_file():  # intervals do not say where the recording ends
             found = inspect_audio([audio])
             length = self.rig.settings(found.sample_rate).label_frames(found.samples)
-            return read_labels(file, self.rig, length)
-        return read_labels(file, self.rig, None, at_least=frames)
+            return recording_labels(self.path, self.rig, recording, length)
+        return recording_labels(self.path, self.rig, recording, None, at_least=frames)
 
 
 def score_file(path: Path, truth_path: Path, tolerance: str | float | None = None) -> Scores:
