@@ -53,7 +53,7 @@ class Grid:
             last_deg = front_end_deg(axis_deg)
             azimuths_deg = np.linspace(last_deg - 180, last_deg, half + 1)
         paths_m = _shells(from_centre(positions), azimuths_deg)
-        pairs = _pairs(positions)
+        pairs = steered_pairs(positions)
         spacings_s = geometry.distances_m(positions)[*pairs.T] / speed_of_sound
         return cls(azimuths_deg, axis_deg is None, paths_m / speed_of_sound, pairs, spacings_s)
 
@@ -116,7 +116,7 @@ def _shells(positions: Doubles, azimuths_deg: Doubles) -> Doubles:
     return np.array(shells)
 
 
-def _pairs(positions: Doubles) -> Ints:
+def steered_pairs(positions: Doubles) -> Ints:
     """All of them; or, so that cost stays linear, about four a microphone, of varied spacings."""
     pairs = np.array(np.triu_indices(len(positions), 1)).T
     if len(positions) <= _ALL_PAIRS_UP_TO:

@@ -36,7 +36,7 @@ class Symmetry:
 
     def __call__(self, features: Floats) -> Floats:
         """From (channel, time, bin), neither normalised nor pooled."""
-        new = np.einsum("ck,ktb->ctb", self.mixing, features)
+        new = np.tensordot(self.mixing, features, axes=1)
         new[self.reversed_lags] = np.roll(new[self.reversed_lags, :, ::-1], 1, axis=2)
         for channel, period in self.periods.items():
             new[channel] -= period * np.rint(new[channel] / period)

@@ -13,6 +13,7 @@ from asdl.features.planes import Plane
 from asdl.features.settings import Settings
 from asdl.features.transform import FRAMINGS
 from asdl.pipeline.corpus.labelling import Labelling, Views
+from asdl.pipeline.store.scaling import Scaler
 
 
 @dataclass(frozen=True)
@@ -27,11 +28,14 @@ class Shape:
         The input's channels, in order.
     labelling : Labelling
         The task, the field of view, the views and the classes.
+    scaler : Scaler, optional
+        How the input was normalised, for a network that needs the true values.
     """
 
     settings: Settings
     planes: Sequence[Plane]
     labelling: Labelling
+    scaler: Scaler | None = None
 
     @property
     def channels(self) -> int:
@@ -113,6 +117,8 @@ class Model:
         Makes batches of its own kind from the `Clips` of one or more stores.
     shipped_weights : callable, optional
         Gives the weights that it starts from, and that serve with no training.
+    earlier : tuple of callable
+        The `build` of each earlier revision of the network, oldest first, for their saved runs.
     """
 
     build: Callable[[Shape], Network]
@@ -134,6 +140,7 @@ class Model:
     optimiser: Callable[[Iterable[nn.Parameter], float], Optimizer] = adam
     sampler: Callable[[Any], Any] | None = None
     shipped_weights: Callable[[], dict[str, Any]] | None = None
+    earlier: tuple[Callable[[Shape], Network], ...] = ()
 
     @property
     def takes_overlap(self) -> bool:

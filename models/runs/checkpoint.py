@@ -70,6 +70,7 @@ class Checkpoint:
     kept_epoch: int | None = None  # the epoch of `weights`, if it was chosen on val
     stopped_early: bool = False
     extended_at: int = 0  # the epochs that it had when it was last extended
+    revision: int = 0  # of the model's network
 
     def is_finished(self, epochs: int) -> bool:
         return self.stopped_early or len(self.history) >= epochs
@@ -93,7 +94,7 @@ class Checkpoint:
                 f"The code of {self.feature} has changed since this run learnt from it. Install "
                 "the earlier version, or extract and train again."
             )
-        return Shape(self.settings, planes, self.labelling)
+        return Shape(self.settings, planes, self.labelling, self.scaler)
 
     @classmethod
     def ready_made(
@@ -103,6 +104,7 @@ class Checkpoint:
         subset, shipped = tuple(range(settings.array.channels)), find_model(name).shipped_weights
         raw = Scaler.identity(len(planes_of(feature, subset, settings)), settings.width)
         made = cls(name, feature, str(len(subset)), subset, settings, labelling, raw)
+        made.revision = len(made.model.earlier)
         return replace(made, weights=shipped()) if shipped else made
 
     def for_store(self, store: Store, mics: str | None = None) -> Self:
@@ -151,7 +153,10 @@ class Checkpoint:
 
     def network(self, device: torch.device) -> Network:
         """With these weights, if there are any yet."""
-        network = self.model.build(self.shape)
+        builds = (*self.model.earlier, self.model.build)
+        if self.revision not in range(len(builds)):
+            raise AsdlError(f"This run is of a later revision of {self.model_name}. Upgrade asdl.")
+        network = builds[self.revision](self.shape)
         if self.crop:
             network = Cropped(network, self.crop, self.task.clip_length)
         if self.weights:

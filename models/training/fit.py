@@ -82,6 +82,9 @@ class Fit:
             crop=spec.crop,
             decibel_channels=list(levels),
             weights=start.weights if start else {},
+            revision=start.checkpoint.revision
+            if start and start.checkpoint
+            else len(model.earlier),
         )
         self.held_out = outputs.clips_for(self.checkpoint, store, held_out, spec.snrs)
         self._val = outputs.clips_for(self.checkpoint, store, val, spec.snrs)
