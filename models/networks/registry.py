@@ -6,7 +6,7 @@ from asdl.features import plugins
 from asdl.features.errors import AsdlError
 from asdl.models.network import Model
 from asdl.models.networks.accdoa import MULTI_ACCDOA
-from asdl.models.networks.coloc import COLOCS
+from asdl.models.networks.coloc.model import COLOCS
 from asdl.models.networks.paper import PAPER
 from asdl.models.networks.small import SMALL, SMALL_LATE
 from asdl.models.networks.srp import SRP
