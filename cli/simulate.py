@@ -26,7 +26,7 @@ from asdl.cli.common import PATH, Command, task_option
     "--speech",
     type=PATH,
     help="A folder of real speech to use instead of synthetic voices, with a subfolder of WAV or "
-    "FLAC files for each talker.",
+    "FLAC files for each talker. For seld it is one more class, after those of --sounds.",
 )
 @click.option(
     "--varied",
@@ -37,13 +37,14 @@ from asdl.cli.common import PATH, Command, task_option
 @click.option(
     "--sounds",
     type=PATH,
-    help="A folder of real sounds that are not speech, to play as noise. It implies --varied.",
+    help="A folder of real sounds that are not speech, to play as noise. It implies --varied. "
+    "For seld, the events themselves, in a subfolder for each class.",
 )
 @click.option(
     "--responses",
     type=PATH,
     help="A folder of measured impulse responses, with mics.csv and sources.csv, to use instead "
-    "of simulated rooms. It implies --varied.",
+    "of simulated rooms. It implies --varied. For seld, only the test scenes use it.",
 )
 @click.option(
     "--talkers",
@@ -57,6 +58,12 @@ from asdl.cli.common import PATH, Command, task_option
     metavar="SHARE",
     show_default="0.15",
     help="The share of a meeting's speech in which two talk at once, from 0 to 0.5.",
+)
+@click.option(
+    "--polyphony",
+    type=int,
+    show_default="3",
+    help="For seld with --sounds, the most events at once, from 1 to 5.",
 )
 @click.option(
     "--noise",
@@ -87,14 +94,14 @@ from asdl.cli.common import PATH, Command, task_option
 @click.option(
     "--rt60",
     type=float,
-    show_default="0.3; if varied, 0.15 to 1.05",
+    show_default="0.3; if varied, 0.15 to 1.05; for seld with --sounds, 0.15 to 0.9",
     help="The room's reverberation time, from 0.15 to 1 second.",
 )
 @click.option(
     "--distance",
     type=float,
     nargs=2,
-    show_default="3 4; if varied, 0.5 5; for seld, 1 2",
+    show_default="3 4; if varied, 0.5 5; for seld, 1 2, or 1 3.5 with --sounds",
     metavar="NEAR FAR",
     help="The least and greatest distance of a source from the array, from 0.2 to 10 metres.",
 )

@@ -10,12 +10,15 @@ from typing import Any
 import numpy as np
 
 from asdl.features.errors import AsdlError, check_choice, check_range
+from asdl.pipeline.corpus.labelling import Events
 from asdl.pipeline.corpus.manifest import Rig
-from asdl.pipeline.io.yamlfile import read_yaml
+from asdl.pipeline.io.yamlfile import read_yaml, validated
 from asdl.pipeline.messages import log
 from asdl.pipeline.simulation import conversation, scenes
 from asdl.pipeline.simulation.output import MANIFEST
 from asdl.pipeline.simulation.scenario import Renderer, Scenario, write_corpus
+from asdl.pipeline.simulation.sound_scenes import corpus as sound_corpus
+from asdl.pipeline.simulation.sound_scenes.splits import class_names
 from asdl.pipeline.simulation.studio import STUDIO
 from asdl.pipeline.simulation.varied import corpus as varied_corpus
 from asdl.pipeline.simulation.varied.scenario import Meeting, Noise, VariedScenario
@@ -30,11 +33,10 @@ class _Simulator:
     feature: str | None = None  # to suggest next, if not the task's usual one
 
 
-_VARIED = {
-    "speaker": _Simulator(
-        VariedScenario(STUDIO), varied_corpus.renderers, Path("data/varied"), "magphase"
-    ),
-}
+_VARIED = _Simulator(
+    VariedScenario(STUDIO), varied_corpus.renderers, Path("data/varied"), "magphase"
+)
+_SOUND_SCENES = _Simulator(sound_corpus.DEFAULTS, sound_corpus.renderers, Path("data/seld"))
 _SIMULATORS = {
     "speaker": _Simulator(conversation.DEFAULTS, conversation.renderers, Path("data/simulated")),
     "seld": _Simulator(scenes.DEFAULTS, scenes.renderers, Path("data/seld")),
@@ -52,6 +54,7 @@ _NEAREST_M, _FARTHEST_M = 0.2, 10
 _LONGEST_IN_MEMORY_S = 300  # only a meeting is mixed on disk
 _MOST_TALKERS, _SECONDS_A_TALKER = 8, 2
 _USUAL_OVERLAP, _MOST_OVERLAP = 0.15, 0.5
+_MOST_POLYPHONY = 5
 
 
 def simulate(
@@ -65,6 +68,7 @@ def simulate(
     responses: str | Path | None = None,
     talkers: int | None = None,
     overlap: float | None = None,
+    polyphony: int | None = None,
     noise: str | None = None,
     train: int | None = None,
     val: int | None = None,
@@ -88,18 +92,23 @@ def simulate(
         ones. It needs no recordings.
     speech : str or pathlib.Path, optional
         Real speech to use instead of synthetic: a subfolder of WAV or FLAC files for each talker.
+        For seld it is one more class, after those of `sounds`.
     varied : bool
         Give each recording its own room, talkers, levels and noises, instead of the quiet studio.
         The default folder is then data/varied.
     sounds : str or pathlib.Path, optional
         A folder of real sounds that are not speech, to play as noise. It implies `varied`.
+        For seld, the events themselves, in a subfolder for each class.
     responses : str or pathlib.Path, optional
         A folder of measured impulse responses, with mics.csv and sources.csv, to use instead of
-        simulated rooms. It implies `varied`, and gives the array.
+        simulated rooms. It implies `varied`, and gives the array. For seld it needs `sounds`,
+        and only the test scenes use it.
     talkers : int, optional
         Make each recording a meeting of this many seated talkers, up to 8. It implies `varied`.
     overlap : float, optional
         The share of a meeting's speech, up to 0.5, in which two talk at once. By default 0.15.
+    polyphony : int, optional
+        For seld with `sounds`, the most events at once, up to 5. By default 3, or `array`'s.
     noise : str, optional
         "quiet", or one kind with its SNR in dB, as in "fan:5", instead of a random mixture. The
         kinds are fan, diffuse, sounds, babble, hum and pink. It implies `varied`.
@@ -110,10 +119,11 @@ def simulate(
     sample_rate : int, optional
         In Hz. By default 48000; for seld 24000.
     rt60 : float, optional
-        The room's reverberation time, in seconds. By default 0.3; if varied, 0.15 to 1.05.
+        The room's reverberation time, in seconds. By default 0.3; if varied, 0.15 to 1.05; for
+        seld with `sounds`, 0.15 to 0.9.
     distance : (float, float), optional
         The least and greatest distance of a source, in metres. By default 3 and 4; if varied
-        0.5 and 5; for seld 1 and 2.
+        0.5 and 5; for seld 1 and 2, or 1 and 3.5 with `sounds`.
     seed : int
         Fixes every random choice.
 
@@ -153,13 +163,20 @@ def simulate(
             raise AsdlError(f"{array} is for the task {rig.task}. Add `task: {task}` to it.")
         task = rig.task
     simulator = _SIMULATORS[task or "speaker"]
-    if varied or sounds or responses or talkers is not None or noise is not None:
-        if (task or "speaker") not in _VARIED:
+    if polyphony is not None and not (task == "seld" and sounds):
+        raise AsdlError("--polyphony is for scenes of real sounds. Add --task seld and --sounds.")
+    if task == "seld":
+        if varied or talkers is not None or noise is not None:
             raise AsdlError(
-                f"--varied, --sounds, --responses, --talkers and --noise are not for the task "
-                f"{task}. Leave them out."
+                "--varied, --talkers and --noise are not for the task seld. Leave them out."
             )
-        simulator = _VARIED[task or "speaker"]
+        if sounds:
+            simulator = _SOUND_SCENES
+            given |= _sound_scene_options(given, Path(sounds), responses, polyphony)
+        elif responses:
+            raise AsdlError("For the task seld, --responses needs real sounds. Add --sounds.")
+    elif varied or sounds or responses or talkers is not None or noise is not None:
+        simulator = _VARIED
         given |= _varied_options(given, sounds, responses)
         if noise is not None:
             given["noise"] = _checked_noise(noise, sounds)
@@ -192,6 +209,25 @@ def _varied_options(
         near_m, far_m = VariedScenario.distance
         options["distance"] = max(near_m, 2 * float(reach_m)), max(far_m, 4 * float(reach_m))
     return options
+
+
+def _sound_scene_options(
+    given: dict[str, Any], sounds: Path, responses: str | Path | None, polyphony: int | None
+) -> dict[str, Any]:
+    classes = class_names(sounds, given.get("speech"))
+    options = {"sounds": sounds, "classes": classes, "rt60_varies": "rt60" not in given}
+    rig = given.get("rig", sound_corpus.DEFAULTS.rig)
+    if responses:
+        if "rig" in given:
+            raise AsdlError(f"{responses} gives the array. Leave out --array.")
+        options["responses"] = Path(responses)
+        rig = rig.model_copy(
+            update={"array": varied_corpus.rig_of_responses(Path(responses)).array}
+        )
+    polyphony = rig.events.overlap if polyphony is None else polyphony
+    check_range("polyphony", polyphony, 1, _MOST_POLYPHONY)
+    events = validated({"classes": len(classes), "overlap": polyphony}, Events, str(sounds))
+    return options | {"rig": rig.model_copy(update={"events": events})}
 
 
 def _checked_noise(text: str, sounds: str | Path | None) -> Noise:

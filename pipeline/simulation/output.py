@@ -48,6 +48,11 @@ def talker_labels(speaks: NDArray[np.bool_], azimuths_deg: Doubles) -> str:
     return "\n".join([*rows, ""])
 
 
+def event_labels(rows: Iterable[tuple[int, ...]]) -> str:
+    """DCASE's table of frame, class, source, azimuth and elevation."""
+    return "".join(",".join(map(str, row)) + "\n" for row in sorted(rows))
+
+
 def save_audio(path: Path, audio: Floats, rate: int) -> None:
     save_blocks(path, [audio], audio.shape, rate)
 

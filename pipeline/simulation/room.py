@@ -18,7 +18,7 @@ _OVERSAMPLING = 4  # makes linear interpolation of a moving delay nearly flat up
 _ARRAY_HEIGHT_M = 1.4
 
 
-def _ambisonic_gains(places: Doubles) -> Doubles:
+def ambisonic_gains(places: Doubles) -> Doubles:
     """The gains of W, Y, Z and X for sources at places (n, xyz)."""
     x, y, z = places.T / np.linalg.norm(places, axis=1)
     return np.array([np.ones(len(x)), y, z, x])
@@ -99,7 +99,7 @@ class Room:
         places = found.images.T - self.origin_m
         distance = np.linalg.norm(places, axis=1)
         arrival_samples = np.rint(distance * self.rate / self.speed).astype(int)
-        gains = _ambisonic_gains(places) * found.damping[0] / distance
+        gains = ambisonic_gains(places) * found.damping[0] / distance
         late = [np.bincount(arrival_samples, channel_gains) for channel_gains in gains]
         # Reflections of one sign pile up at 0 Hz.
         high_pass = signal.butter(2, 60, "high", fs=self.rate, output="sos")
@@ -131,7 +131,7 @@ class Room:
                 whole = emitted.astype(np.int64)
                 heard = (oversampled[whole] + slope[whole] * (emitted - whole)) * gain / distance
                 if self.ambisonic:
-                    for component, gains in zip(wet, _ambisonic_gains(image), strict=True):
+                    for component, gains in zip(wet, ambisonic_gains(image), strict=True):
                         component[: len(samples)] += heard * np.interp(samples, path_samples, gains)
                 else:
                     wet[channel, : len(samples)] += heard

@@ -39,6 +39,10 @@ class Scenario:
     def random(self, name: str) -> Generator:
         return np.random.default_rng([self.seed, *name.encode()])
 
+    def notes(self) -> str:
+        """Comment lines for the manifest."""
+        return ""
+
 
 @dataclass(frozen=True)
 class _RecordingWork:
@@ -78,9 +82,8 @@ def write_corpus(
     ]
     with output.building(out) as folder:
         Workers().run("Simulating", [_RecordingWork(render[r.id], r, folder) for r in recordings])
-        write_manifest(
-            folder / output.MANIFEST, scenario.rig.without_picking(), recordings, heading
-        )
+        rig = scenario.rig.without_picking()
+        write_manifest(folder / output.MANIFEST, rig, recordings, heading + scenario.notes())
     total = duration_text(len(recordings) * scenario.seconds)
     log.info(
         f"Simulated {counted(len(recordings), 'recording')} ({total}): {out / output.MANIFEST}"

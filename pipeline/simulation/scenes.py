@@ -128,8 +128,7 @@ class _Scene:
             wet = room.render(dry * gain, path, self.reverberation.nearest(directions[0]))
             output.mix_in(audio, wet, round(start_s * room.rate))
         output.write_audio(audio_path, audio, room.rate, rng)
-        rows = sorted(row for event in self.events for row in event.label_rows())
-        return "".join(",".join(map(str, row)) + "\n" for row in rows)
+        return output.event_labels(row for event in self.events for row in event.label_rows())
 
 
 def _make_room(scenario: Scenario, spare_m: float, rt60_share: float) -> tuple[Room, Reverberation]:
@@ -144,10 +143,19 @@ def _make_room(scenario: Scenario, spare_m: float, rt60_share: float) -> tuple[R
     return room, Reverberation(anchors, [room.late_responses(place) for place in places])
 
 
+def check_test_classes(present: set[int], classes: int) -> None:
+    if 0 < len(present) < classes:
+        raise AsdlError(
+            f"The test scenes are too short to hold all {classes} classes, and the macro scores "
+            "count an absent class as a failure. Raise --test or --seconds."
+        )
+
+
 def renderers(scenario: Scenario) -> dict[str, Renderer]:
     if scenario.speech or scenario.rig.events.classes != len(sounds.CLASSES):
         raise AsdlError(
-            "Scenes have 13 synthetic classes. Leave out --speech, and events: classes."
+            "Scenes have 13 synthetic classes. Leave out --speech, and events: classes; or add "
+            "--sounds."
         )
     found: dict[str, Renderer] = {}
     for split, sizes in _ROOMS.items():
@@ -155,11 +163,8 @@ def renderers(scenario: Scenario) -> dict[str, Renderer]:
         classes = cycle(rng.permutation(len(sounds.CLASSES)).tolist())
         scenes = [_draw_events(scenario, classes, rng) for _ in names]
         present = {event.class_index for events in scenes for event in events}
-        if split == "test" and 0 < len(present) < len(sounds.CLASSES):
-            raise AsdlError(
-                "The test scenes are too short to hold all 13 classes, and the macro scores count "
-                "an absent class as a failure. Raise --test or --seconds."
-            )
+        if split == "test":
+            check_test_classes(present, len(sounds.CLASSES))
         rooms = [_make_room(scenario, *size) for size in sizes[: len(names)]]
         for name, events, (room, reverberation) in zip(names, scenes, cycle(rooms), strict=False):
             found[name] = _Scene(scenario, name, events, room, reverberation)

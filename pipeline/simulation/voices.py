@@ -85,8 +85,9 @@ def voices_by_split(
     speech: Path | None, rng: Generator, talkers: int = 1
 ) -> dict[str, list[Voice]]:
     """Test voices are heard nowhere else, and are enough for a recording's `talkers`."""
+    voices: list[Voice]
     if speech:
-        voices = _recorded(speech)
+        voices = [*recorded_voices(speech)]
     else:
         voices = [
             SyntheticVoice(pitch_hz) for pitch_hz in np.linspace(90, 240, max(12, 2 * talkers))
@@ -96,7 +97,7 @@ def voices_by_split(
     return {"test": voices[:held], "train": voices[held:], "val": voices[held:]}
 
 
-def _recorded(folder: Path) -> list[Voice]:
+def recorded_voices(folder: Path) -> list[RecordedVoice]:
     if not folder.is_dir():
         raise AsdlError(f"There is no folder {folder}. Check --speech, or leave it out.")
     clips = defaultdict(list)

@@ -12,12 +12,14 @@ from scipy import signal
 
 from asdl.features import geometry
 from asdl.features.arrays import Doubles, Floats
+from asdl.pipeline.simulation.room import ambisonic_gains
 
 _EARLY_S = 0.06  # reflections are traced this long after the direct sound; then comes the tail
 _TAPS = 16  # of a fractional delay
 _WALL_MARGIN_M = 0.3
 _WALK_PIECE_S = 0.12
-_DIFFUSE_SIZE, _BINS_PER_MIX = 1 << 17, 64
+_SHARE_LEVEL, _LEVEL_SPREAD_DEG, _ELEVATIONS_DEG = 0.5, 5, (-40, 45)
+DIFFUSE_SIZE, _BINS_PER_MIX = 1 << 17, 64
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,13 @@ class Spot:
 
     def at(self, start_deg: float, end_deg: float | None = None) -> "Spot":
         return replace(self, azimuth_deg=(start_deg, start_deg if end_deg is None else end_deg))
+
+    def directions(self, frames: int) -> Doubles:
+        """Unit vectors to the source, in the middle of each frame of a sound."""
+        passed_deg = np.interp(np.arange(frames) + 0.5, [0, frames], self.azimuth_deg)
+        return geometry.direction(
+            passed_deg, np.degrees(np.arctan2(self.height_m, self.distance_m))
+        )
 
 
 class Acoustics(Protocol):
@@ -49,30 +58,38 @@ class Acoustics(Protocol):
 
 
 class Diffuse:
-    """White noise with the coherence of a diffuse field at some microphones."""
+    """White noise with the coherence of a diffuse field at some microphones, or in ambisonics."""
 
-    def __init__(self, mics: Doubles, rate: int, speed: float, rng: Generator) -> None:
+    def __init__(
+        self, mics: Doubles, rate: int, speed: float, rng: Generator, *, ambisonic: bool = False
+    ) -> None:
+        self.ambisonic = ambisonic
         roots = _coherence_roots(tuple(map(tuple, mics)), rate, speed)
+        if ambisonic:  # Y, Z and X each have a third of the power of W
+            roots = np.broadcast_to(np.diag(np.array([3, 1, 1, 1], np.float32) ** 0.5), roots.shape)
         shape = len(roots), len(mics), 2 * _BINS_PER_MIX
         mixed = (roots @ rng.standard_normal(shape, np.float32)).view(np.complex64)
-        self._loop = scipy.fft.irfft(mixed.swapaxes(0, 1).reshape(len(mics), -1), _DIFFUSE_SIZE)
-        self._loop /= self._loop.std()
+        self._loop = scipy.fft.irfft(mixed.swapaxes(0, 1).reshape(len(mics), -1), DIFFUSE_SIZE)
+        self._loop /= self._loop[0].std() if ambisonic else self._loop.std()
 
     def read(self, samples: int, rng: Generator) -> Floats:
-        places = rng.integers(_DIFFUSE_SIZE) + np.arange(samples)
+        places = rng.integers(DIFFUSE_SIZE) + np.arange(samples)
         return np.asarray(self._loop.take(places, axis=1, mode="wrap"))
 
 
 @lru_cache(maxsize=1)
 def _coherence_roots(mics: tuple[tuple[float, ...], ...], rate: int, speed: float) -> Floats:
     centres_hz = (
-        np.arange(0.5, _DIFFUSE_SIZE // 2 // _BINS_PER_MIX) * _BINS_PER_MIX * rate / _DIFFUSE_SIZE
+        np.arange(0.5, DIFFUSE_SIZE // 2 // _BINS_PER_MIX) * _BINS_PER_MIX * rate / DIFFUSE_SIZE
     )
     return geometry.diffuse_mixing(np.array(mics), centres_hz, speed)
 
 
 class Shoebox:
-    """Image sources for the early sound, and a diffuse tail that decays faster at the top."""
+    """Image sources for the early sound, and a diffuse tail that decays faster at the top.
+
+    If the diffuse field is ambisonic, so is the room: give four microphones at the origin.
+    """
 
     def __init__(
         self,
@@ -120,6 +137,20 @@ class Shoebox:
         distance_m = near_m * (far_m / near_m) ** (rng.random() ** 0.7)
         height_m = rng.uniform(1.1, 1.8) - self._origin_m[2]
         height_m = float(np.clip(height_m, -0.6 * distance_m, 1.5 * distance_m))
+        return Spot((azimuth_deg, azimuth_deg), distance_m, height_m, rng.normal(0, 50))
+
+    def anywhere(self, rng: Generator) -> Spot:
+        """At any azimuth, and as often nearly level with the array as above or below it."""
+        azimuth_deg, elevation_deg = rng.uniform(-180, 180), rng.uniform(*_ELEVATIONS_DEG)
+        if rng.random() < _SHARE_LEVEL:
+            elevation_deg = rng.normal(0, _LEVEL_SPREAD_DEG)
+        across, _, up = geometry.direction(0, elevation_deg)
+        headroom_m = (self._size_m[2] - self._origin_m[2] if up > 0 else self._origin_m[2]) - 0.1
+        near_m, far_m = self._distance_m
+        far_m = min(far_m, self._reach_m(azimuth_deg) / across, headroom_m / max(abs(up), 1e-9))
+        range_m = rng.uniform(near_m, max(near_m, far_m))
+        height_m = float(np.clip(range_m * up, -headroom_m, headroom_m))
+        distance_m = float(np.sqrt(range_m**2 - height_m**2))
         return Spot((azimuth_deg, azimuth_deg), distance_m, height_m, rng.normal(0, 50))
 
     def walked(self, spot: Spot, seconds: float, rng: Generator) -> Spot:
@@ -175,6 +206,8 @@ class Shoebox:
         offsets = taps - _TAPS // 2 - delays[..., None]
         values = np.sinc(offsets) * np.cos(np.pi * offsets / _TAPS) ** 2
         values *= (gains[heard] / paths_m)[..., None]
+        if self._diffuse.ambisonic:
+            values *= ambisonic_gains(images)[..., None]
         length = int(taps.max()) + 1
         places = taps.astype(np.int64) + length * np.arange(len(self._mics))[:, None, None]
         responses = np.bincount(places.ravel(), values.ravel(), length * len(self._mics))

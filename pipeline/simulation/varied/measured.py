@@ -27,6 +27,7 @@ class MeasuredRoom:
     azimuths_deg: Doubles
     files: list[Path]
     rate: int
+    elevations_deg: Doubles
 
     def places_deg(self, rng: Generator) -> Doubles:
         return self.azimuths_deg
@@ -34,9 +35,15 @@ class MeasuredRoom:
     def spot(self, azimuth_deg: float, rng: Generator) -> Spot:
         apart_deg = np.abs(geometry.wrapped_deg(self.azimuths_deg - azimuth_deg))
         within_deg = apart_deg.min() + 1 if apart_deg.min() else 0
-        place = int(rng.choice(np.flatnonzero(apart_deg <= within_deg)))
-        found_deg = float(self.azimuths_deg[place])
-        return Spot((found_deg, found_deg), response=place)
+        return self._spot_of(int(rng.choice(np.flatnonzero(apart_deg <= within_deg))))
+
+    def anywhere(self, rng: Generator) -> Spot:
+        return self._spot_of(int(rng.integers(len(self.files))))
+
+    def _spot_of(self, response: int) -> Spot:
+        azimuth_deg = float(self.azimuths_deg[response])
+        across, _, up = geometry.direction(0, self.elevations_deg[response])
+        return Spot((azimuth_deg, azimuth_deg), across, up, response=response)
 
     def walked(self, spot: Spot, seconds: float, rng: Generator) -> Spot:
         return spot
@@ -70,6 +77,12 @@ def read_rooms(folder: Path, mics: int, rate: int) -> list[MeasuredRoom]:
         raise AsdlError(f"{path} lists no responses. Give it the columns file and azimuth_deg.")
     azimuths_deg = table.filled("azimuth") * table.scale("azimuth", DEGREES)
     table.require(np.abs(azimuths_deg) <= 360, "azimuth", "Give degrees, from -360 to 360.")
+    elevations_deg = np.zeros(len(azimuths_deg))
+    if "elevation" in table.columns:
+        elevations_deg = np.nan_to_num(table.numbers("elevation")) * table.scale(
+            "elevation", DEGREES
+        )
+        table.require(np.abs(elevations_deg) <= 90, "elevation", "Give degrees, from -90 to 90.")
     files = [beside(path, name) for name in table.texts("file")]
     table.require([file.is_file() for file in files], "file", f"Name a file in {folder}.")
     for file in files:
@@ -83,6 +96,6 @@ def read_rooms(folder: Path, mics: int, rate: int) -> list[MeasuredRoom]:
     for row, room in enumerate(rooms):
         rows_of[room].append(row)
     return [
-        MeasuredRoom(azimuths_deg[rows], [files[row] for row in rows], rate)
+        MeasuredRoom(azimuths_deg[rows], [files[row] for row in rows], rate, elevations_deg[rows])
         for rows in rows_of.values()
     ]

@@ -14,6 +14,7 @@ from asdl.pipeline.io.audio import inspect_audio
 from asdl.pipeline.simulation import sounds
 from asdl.pipeline.simulation.voices import Voice
 
+SPEED_STEPS = 48  # `sped` rounds a speed to a whole number of these parts
 _NOT_SPEECH = [n for n, name in enumerate(sounds.CLASSES) if "speech" not in name]
 
 
@@ -22,6 +23,16 @@ def coloured(white: Floats, rate: int, rng: Generator) -> Floats:
     octaves = np.log2(_bins_hz(white, rate).clip(rng.uniform(40, 200)) / 40)
     bumps_db = np.interp(octaves, np.linspace(0, 9, 14), rng.normal(0, rng.uniform(0, 5), 14))
     return _filtered(white, 10 ** ((bumps_db - rng.uniform(0, 6) * octaves) / 20))
+
+
+def equalised(sound: Floats, rate: int, rng: Generator) -> Floats:
+    """As some loudspeaker might play it: with bumps, a tilt, and limits to its band."""
+    hz = _bins_hz(sound, rate).clip(1)
+    octaves = np.log2(hz / 40)
+    bumps_db = np.interp(octaves, np.linspace(0, 9, 12), rng.normal(0, rng.uniform(1, 5), 12))
+    low_hz, high_hz = 40 * 6 ** rng.random(), 4000 * 6 ** rng.random()
+    band = ((1 + (low_hz / hz) ** 4) * (1 + (hz / high_hz) ** 8)) ** -0.5
+    return _filtered(sound, band * 10 ** ((bumps_db + rng.normal(0, 1.2) * octaves) / 20))
 
 
 def pink(white: Floats, rate: int) -> Floats:
@@ -99,7 +110,8 @@ def _recorded(path: Path, rate: int, rng: Generator) -> Floats:
 
 def sped(sound: Floats, speed: float) -> Floats:
     """Resampled, so that pitch and pace both rise by about that factor."""
-    return np.asarray(signal.resample_poly(sound, 48, max(1, round(48 * speed))), np.float32)
+    steps = max(1, round(SPEED_STEPS * speed))
+    return np.asarray(signal.resample_poly(sound, SPEED_STEPS, steps), np.float32)
 
 
 def babble(samples: int, rate: int, voices: Sequence[Voice], rng: Generator) -> Floats:

@@ -1,0 +1,19 @@
+"""What a corpus of scenes of recorded sounds is to be."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from asdl.pipeline.simulation.scenario import Scenario
+
+FPS = 10
+
+
+@dataclass(frozen=True)
+class SoundScenario(Scenario):
+    sounds: Path = Path()
+    classes: tuple[str, ...] = ()  # the folders of `sounds`, then any speech
+    responses: Path | None = None  # for the test scenes alone
+    rt60_varies: bool = True
+
+    def notes(self) -> str:
+        return "".join(f"# Class {n}: {name!r}\n" for n, name in enumerate(self.classes))
