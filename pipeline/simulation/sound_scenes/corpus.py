@@ -1,5 +1,6 @@
 """Give each split its clips and rooms. Only the test scenes are in a measured room."""
 
+from dataclasses import replace
 from itertools import cycle
 
 import numpy as np
@@ -14,7 +15,7 @@ from asdl.pipeline.simulation.sound_scenes.splits import files_by_split
 from asdl.pipeline.simulation.varied import measured
 from asdl.pipeline.simulation.varied.acoustics import Diffuse
 
-DEFAULTS = SoundScenario(**vars(scenes.DEFAULTS) | {"distance": (1.0, 3.5)})
+DEFAULTS = replace(SoundScenario(**vars(scenes.DEFAULTS)), distance=(1.0, 3.5))
 
 
 def renderers(scenario: Scenario) -> dict[str, Renderer]:
