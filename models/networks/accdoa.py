@@ -1,5 +1,6 @@
 """The DCASE 2022 baseline: SELDnet with three ACCDOA tracks a class, and its ADPIT loss."""
 
+from functools import partial
 from itertools import product
 
 import torch
@@ -7,16 +8,18 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from asdl.features.errors import AsdlError
-from asdl.models.network import Model, Network, Shape, convolution, convolve
+from asdl.models.network import Model, Network, Shape, convolve
 
-_TRACKS, _ACTIVE_ABOVE = 3, 0.5
+_TRACKS, _ACTIVE_ABOVE, _DROPOUT = 3, 0.5, 0.05
 _MERGED_WITHIN = float(torch.tensor(15.0).deg2rad().cos())
 # Every way to share the tracks among a class's 1, 2 or 3 events so that each has one.
 _SHARES = [s for s in product(range(_TRACKS), repeat=_TRACKS) if len(set(s)) == max(s) + 1]
 
 
 class MultiAccdoa(Network):
-    def __init__(self, shape: Shape) -> None:
+    """Revision 0 is not `as_published`: it has no dropout, convolution biases or GRU product."""
+
+    def __init__(self, shape: Shape, *, as_published: bool = True) -> None:
         super().__init__()
         if shape.width < 32:
             raise AsdlError(
@@ -24,19 +27,32 @@ class MultiAccdoa(Network):
                 "Extract with 32 or more under `transform` in the manifest, or give --model coloc."
             )
         self.classes, self.blocks = shape.labelling.events.classes, nn.Sequential()
+        self.as_published, dropout = as_published, _DROPOUT if as_published else 0.0
         first_pool = (shape.settings.frames_per_label, 4)
         for inputs, pool in ((shape.channels, first_pool), (64, (1, 4)), (64, (1, 2))):
-            self.blocks.extend([*convolution(inputs, 64), nn.MaxPool2d(pool)])
+            convolution = nn.Conv2d(inputs, 64, 3, padding=1, bias=as_published)
+            pooling = nn.Sequential(nn.MaxPool2d(pool), nn.Dropout2d(dropout))
+            self.blocks.extend([convolution, nn.BatchNorm2d(64), nn.ReLU(inplace=True), pooling])
         bins = shape.width // 32
-        self.recurrent = nn.GRU(64 * bins, 128, num_layers=2, batch_first=True, bidirectional=True)
-        self.head = nn.Sequential(nn.Linear(256, 128), nn.Linear(128, self.classes * _TRACKS * 3))
+        self.recurrent = nn.GRU(
+            64 * bins, 128, num_layers=2, batch_first=True, dropout=dropout, bidirectional=True
+        )
+        self.head = nn.Sequential(
+            nn.Linear(128 if as_published else 256, 128), nn.Linear(128, self.classes * _TRACKS * 3)
+        )
 
     def _vectors(self, features: Tensor) -> Tensor:
         """(clip, frame, class, track, xyz)"""
         maps = convolve(self.blocks, features)
-        sequence, _ = self.recurrent(maps.permute(0, 2, 3, 1).flatten(2))
-        vectors: Tensor = self.head(sequence).tanh().unflatten(-1, (self.classes, _TRACKS, 3))
-        return vectors
+        vectors: Tensor
+        if not self.as_published:
+            sequence, _ = self.recurrent(maps.permute(0, 2, 3, 1).flatten(2))
+            vectors = self.head(sequence).tanh().unflatten(-1, (self.classes, _TRACKS, 3))
+            return vectors
+        sequence, _ = self.recurrent(maps.transpose(1, 2).flatten(2))
+        forwards, backwards = sequence.tanh().chunk(2, dim=-1)
+        vectors = self.head(forwards * backwards).tanh().unflatten(-1, (_TRACKS, 3, self.classes))
+        return vectors.movedim(-1, 2)
 
     def forward(self, features: Tensor) -> Tensor:
         return merged(self._vectors(features))
@@ -72,4 +88,11 @@ def adpit(vectors: Tensor, targets: Tensor) -> Tensor:
     return (errors.where(fitting, torch.inf).amin(dim=-1) * known).mean()
 
 
-MULTI_ACCDOA = Model(build=MultiAccdoa, task="seld", epochs=40, rate=3e-3, augment=True)
+MULTI_ACCDOA = Model(
+    build=MultiAccdoa,
+    task="seld",
+    epochs=40,
+    rate=3e-3,
+    augment=True,
+    earlier=(partial(MultiAccdoa, as_published=False),),
+)
