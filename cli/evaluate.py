@@ -40,13 +40,13 @@ _OF_FILES = ("task", "tolerance", "classes", "prediction_form", "truth_form")
     "--prediction-form",
     type=_FORMS,
     show_default="cartesian",
-    help="How seld predictions with six columns give a direction.",
+    help="How seld predictions with six or seven columns give a direction.",
 )
 @click.option(
     "--truth-form",
     type=_FORMS,
     show_default="polar",
-    help="How seld labels with six columns give a direction.",
+    help="How seld labels with six or seven columns give a direction.",
 )
 @common.json_option
 def evaluate(

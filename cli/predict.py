@@ -18,7 +18,7 @@ from asdl.cli.common import (
     variant_option,
 )
 
-_NOT_LIVE = ("manifest", "store", "split", "snr", "beams", "device")
+_NOT_LIVE = ("manifest", "store", "split", "snr", "beams", "year", "device")
 
 
 @click.command(cls=Command)
@@ -45,6 +45,13 @@ _NOT_LIVE = ("manifest", "store", "split", "snr", "beams", "device")
     type=PATH,
     metavar="DIR",
     help="Also write each talker's audio here, through the beam that follows them.",
+)
+@click.option(
+    "--year",
+    type=int,
+    show_default="2022",
+    help="For seld, write the columns of DCASE 2022, 2023 or 2024. The later two end in a "
+    "distance, which is not estimated and is always 0.",
 )
 @talkers_option
 @click.option(

@@ -34,6 +34,7 @@ def predict(
     talkers: int | None = None,
     out: str | os.PathLike[str] | None = None,
     beams: str | os.PathLike[str] | None = None,
+    year: int | None = None,
     model: str | None = None,
     device: str | None = None,
     overwrite: bool = False,
@@ -72,6 +73,9 @@ def predict(
         Text that ends in "/" names a folder to write in.
     beams : path, optional
         A folder for each talker's audio, through the super-directive beam that follows them.
+    year : {2022, 2023, 2024}, optional
+        For seld: write the columns that this year's DCASE scorer reads. By default 2022. Later
+        years end in a distance, which is not estimated and is always 0.
     model : str, optional
         With no run, "steered" or "srp". With a CoLoC run, "max-ov2" or "max-ov3".
     device : str, optional
@@ -112,7 +116,8 @@ def predict(
     if not found:
         raise AsdlError(f"There are no {split} recordings. Choose another --split.")
     checkpoint, chosen_device = found[0].checkpoint, find_device(device)
-    path = checkpoint.task.out_path(out)
+    task = checkpoint.task if year is None else checkpoint.task.writing_for(year)
+    path = task.out_path(out)
     wants_tracks = talkers is not None or beams or writing.holds_turns(path)
     with progress("Predicting", sum(take.frames for take in found)) as advance:
         if wants_tracks or checkpoint.model.any_array:
@@ -132,7 +137,7 @@ def predict(
                     yield piece
 
             by_name = {take.name: pieces(take) for take in found}
-            checkpoint.task.write(path, by_name, overwrite=overwrite)
+            task.write(path, by_name, overwrite=overwrite)
     if path != writing.STANDARD_OUTPUT:
         log.info(f"Wrote {path}: {counted(len(found), 'recording')}.")
     return path

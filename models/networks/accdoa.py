@@ -44,15 +44,15 @@ class MultiAccdoa(Network):
     def _vectors(self, features: Tensor) -> Tensor:
         """(clip, frame, class, track, xyz)"""
         maps = convolve(self.blocks, features)
-        vectors: Tensor
-        if not self.as_published:
+        if self.as_published:
+            sequence, _ = self.recurrent(maps.transpose(1, 2).flatten(2))
+            forwards, backwards = sequence.tanh().chunk(2, dim=-1)
+            outputs = self.head(forwards * backwards)
+            vectors = outputs.unflatten(-1, (_TRACKS, 3, self.classes)).movedim(-1, 2)
+        else:
             sequence, _ = self.recurrent(maps.permute(0, 2, 3, 1).flatten(2))
-            vectors = self.head(sequence).tanh().unflatten(-1, (self.classes, _TRACKS, 3))
-            return vectors
-        sequence, _ = self.recurrent(maps.transpose(1, 2).flatten(2))
-        forwards, backwards = sequence.tanh().chunk(2, dim=-1)
-        vectors = self.head(forwards * backwards).tanh().unflatten(-1, (_TRACKS, 3, self.classes))
-        return vectors.movedim(-1, 2)
+            vectors = self.head(sequence).unflatten(-1, (self.classes, _TRACKS, 3))
+        return torch.tanh(vectors)
 
     def forward(self, features: Tensor) -> Tensor:
         return merged(self._vectors(features))

@@ -82,6 +82,10 @@ class Task(ABC):
         """A clip's targets under one of `symmetries`."""
         raise NotImplementedError
 
+    def writing_for(self, year: int) -> Self:
+        """The task, with `write` giving the columns that one year's DCASE scorer reads."""
+        raise AsdlError(f"--year does not apply to the task {self.name}. Leave it out.")
+
     def smoothed(self, outputs: Floats) -> Floats:
         """A clip's outputs, from a network that saw too little of it at once to be steady."""
         return outputs

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from asdl.features.arrays import Floats
-from asdl.features.errors import AsdlError
+from asdl.features.errors import AsdlError, check_choice
 from asdl.models.tasks.scores import Scores
 from asdl.models.tasks.seld import metrics
 from asdl.pipeline.corpus.labelling import Events
@@ -26,7 +26,12 @@ def file_name(recording: str) -> str:
 
 
 def write_predictions(
-    folder: Path, outputs: Mapping[str, Iterable[Floats]], classes: int, *, overwrite: bool
+    folder: Path,
+    outputs: Mapping[str, Iterable[Floats]],
+    classes: int,
+    year: int = 2022,
+    *,
+    overwrite: bool,
 ) -> None:
     """From each recording's stretches of stacked tracks, as they come."""
     if (
@@ -46,7 +51,7 @@ def write_predictions(
             done = 0
             for piece in pieces:
                 listed = events.unstacked(piece, classes) + np.array([done, 0, 0, 0, 0, 0])
-                file.write(events.prediction_text(listed).encode())
+                file.write(events.prediction_text(listed, year).encode())
                 done += len(piece)
 
 
@@ -68,6 +73,9 @@ def score_folder(
     truth_form: str | None = None,
 ) -> Scores:
     """`truth` is a folder of references, or a manifest, whose test recordings are scored."""
+    for option, form in (("--prediction-form", prediction_form), ("--truth-form", truth_form)):
+        if form is not None:
+            check_choice(option, form, tuple(events.FORMS))
     predictions = _by_name(folder)
     if truth.is_file():
         manifest = read_manifest(truth)
@@ -92,8 +100,15 @@ def score_folder(
         raise AsdlError(f"{predictions[min(unknown)]} has no labels in {truth}. Move it away.")
     outcomes = []
     for name, path in references.items():
-        reference = events.read_events(path, classes, truth_form or "polar")
+        reference = events.read_events(
+            path, classes, truth_form or "polar", certain=bool(truth_form)
+        )
         events.require_some(reference, path)
-        predicted = events.read_events(predictions[name], classes, prediction_form or "cartesian")
+        predicted = events.read_events(
+            predictions[name],
+            classes,
+            prediction_form or "cartesian",
+            certain=bool(prediction_form),
+        )
         outcomes.append(metrics.Outcome(reference, predicted))
     return metrics.score(outcomes, classes)

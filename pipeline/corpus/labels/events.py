@@ -13,24 +13,43 @@ from asdl.features import geometry
 from asdl.features.arrays import Doubles, Floats
 from asdl.features.errors import AsdlError
 from asdl.pipeline.corpus.labelling import Events
-from asdl.pipeline.io.tables import DEGREES, bare_table
+from asdl.pipeline.io.tables import DEGREES, Table, bare_table, find_table
 
 FIELDS = ("x", "y", "z", "class", "row")  # the official scores depend on a frame's order of rows
 CLASS, ROW = 3, 4
 MAX_FRAMES, MAX_AT_ONCE = 10**7, 256
 _POLAR = ("frame", "class", "source", "azimuth", "elevation")
-SIX_COLUMNS = {
-    "polar": (*_POLAR, "distance"),
-    "cartesian": ("frame", "class", "source", "x", "y", "z"),
+_CARTESIAN = ("frame", "class", "source", "x", "y", "z")
+FORMS = {
+    "polar": (_POLAR, (*_POLAR, "distance")),
+    "cartesian": (_POLAR, _CARTESIAN, (*_CARTESIAN, "distance")),
 }
+# What each year's baseline writes after z. No model of ours estimates that distance.
+ROW_ENDS = {2022: "", 2023: ",0", 2024: ",0"}
+_STEREO = ("azimuth", "distance", "onscreen")
+_NOT_STEREO = (
+    f"the stereo columns of DCASE 2025 ({', '.join(_STEREO)}), which give no elevation. "
+    "Give files of 2022 to 2024."
+)
 
 
-def read_events(path: Path, classes: int, six_columns: str, frames: int = MAX_FRAMES) -> Doubles:
-    """Five columns are polar. What six are cannot be told from the file, so the caller says.
+def read_events(
+    path: Path, classes: int, form: str, frames: int = MAX_FRAMES, *, certain: bool = False
+) -> Doubles:
+    """Five columns are polar. What more are cannot be told from the file, so the caller says.
 
+    `certain` means that the user stated the form, so that long vectors are not taken for stereo.
     Rows of the one frame after the last are dropped, as rounding can put them there.
     """
-    table = bare_table(path, _POLAR, SIX_COLUMNS[six_columns])
+    if find_table(path, [_STEREO], may_be_empty=True):
+        raise AsdlError(f"{path} has {_NOT_STEREO}")
+    table = bare_table(path, *FORMS[form])
+    if not (certain and form == "cartesian") and _looks_stereo(table):
+        if form == "cartesian":
+            otherwise = "If they are x, y, z, give --prediction-form cartesian."
+        else:
+            otherwise = "If the fifth is an elevation, delete the sixth."
+        raise AsdlError(f"{path} seems to have {_NOT_STEREO} {otherwise}")
     frame, kind, source = (table.whole_numbers(name) for name in _POLAR[:3])
     remedy = f"Give frames of 100 ms, from 0 to {frames - 1}."
     table.require((frame >= 0) & (frame <= frames), "frame", remedy)
@@ -41,19 +60,32 @@ def read_events(path: Path, classes: int, six_columns: str, frames: int = MAX_FR
         vectors = np.stack([table.filled(axis) for axis in "xyz"], axis=1)
         largest = np.abs(vectors).max(axis=1, keepdims=True)
         table.require(largest[:, 0] > 0, "x", "The origin is no direction: leave the row out.")
+        if "distance" in table.columns:
+            table.numbers("distance")  # unused, but it must not be text
         vectors /= largest
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     else:
         azimuth = table.filled("azimuth") * table.scale("azimuth", DEGREES)
         elevation = table.filled("elevation") * table.scale("elevation", DEGREES)
         table.require(np.abs(azimuth) <= 360, "azimuth", "Give degrees, from -360 to 360.")
-        table.require(np.abs(elevation) <= 180, "elevation", "Give degrees.")
+        remedy = "Give degrees. A distance here is DCASE 2025's stereo form, which is not read."
+        table.require(np.abs(elevation) <= 180, "elevation", remedy)
         if "distance" in table.columns:
             length = np.linalg.norm([azimuth, elevation, table.filled("distance")], axis=0)
             remedy = "These look like x, y, z, but six columns of labels end in a distance in cm."
             table.require(np.full(len(length), length.max(initial=0) > 2), "distance", remedy)
         vectors = geometry.direction(azimuth, elevation)
     return np.column_stack([frame, kind, source, vectors])[frame < frames]
+
+
+def _looks_stereo(table: Table) -> bool:
+    """Whether six columns end in distances in cm, and then 0 or 1."""
+    if len(table.columns) != 6:
+        return False
+    distance_cm, onscreen = (table.numbers(name) for name in list(table.columns)[4:])
+    return bool(
+        np.isin(onscreen, (0, 1)).all() and (distance_cm >= 0).all() and (distance_cm >= 30).any()
+    )
 
 
 def require_some(reference: Doubles, path: Path) -> None:
@@ -91,5 +123,8 @@ def unstacked(tracks: Floats, classes: int) -> Doubles:
     return np.column_stack([frame, cells[:, CLASS], track, units])[order]
 
 
-def prediction_text(listed: Doubles) -> str:
-    return "".join(f"{f:.0f},{c:.0f},0,{x:.5f},{y:.5f},{z:.5f}\n" for f, c, _, x, y, z in listed)
+def prediction_text(listed: Doubles, year: int) -> str:
+    return "".join(
+        f"{frame:.0f},{kind:.0f},0,{x:.5f},{y:.5f},{z:.5f}{ROW_ENDS[year]}\n"
+        for frame, kind, _, x, y, z in listed
+    )
