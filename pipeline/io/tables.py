@@ -279,6 +279,8 @@ def bare_table(path: Path, *forms: Sequence[str], skip: tuple[str, ...] = ()) ->
         if _is_header_of(row, form):
             stated = [unit for name, unit in _headings(row) if name]
             units = {name: unit for name, unit in zip(form, stated, strict=True) if unit}
+        elif any(_is_header_of(row, other) for other in forms) and not row.cells[0].strip():
+            raise AsdlError(f"{path}: the first column has no name. If it numbers rows, delete it.")
         else:
             _check_title(path, lines, row, form)
     return replace(_table(path, lines, first.line - 1, first.separator, list(form)), units=units)
