@@ -92,7 +92,7 @@ MULTI_ACCDOA = Model(
     build=MultiAccdoa,
     task="seld",
     epochs=40,
-    rate=3e-3,
+    rate=1e-3,
     augment=True,
     earlier=(partial(MultiAccdoa, as_published=False),),
 )

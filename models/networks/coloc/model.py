@@ -76,7 +76,7 @@ def _build(shape: Shape, most: int | None = None) -> Coloc:
     return SteeredColoc(shape, steering, most) if steering else PlainColoc(shape, most)
 
 
-_PLAIN = Model(build=PlainColoc, task="seld", epochs=20, rate=3e-3, augment=True, weight_decay=0.05)
+_PLAIN = Model(build=PlainColoc, task="seld", epochs=30, rate=3e-3, augment=True, weight_decay=0.05)
 # These learn alike. They stop at the manifest's overlap limit, or after 2 or 3 events.
 COLOCS = {
     name: replace(
