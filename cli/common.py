@@ -27,8 +27,8 @@ device_option = click.option(
 model_option = click.option(
     "--model",
     show_default="paper on CUDA, otherwise small; for seld, coloc",
-    help="paper, small, small-late, steered or srp. For seld: coloc, max-ov2, max-ov3 or "
-    "multi-accdoa.",
+    help="paper, small, small-late, steered or srp. For seld: coloc, max-ov2, max-ov3, "
+    "coloc-plain or multi-accdoa.",
 )
 variant_option = click.option(
     "--model",

@@ -15,7 +15,7 @@ from asdl.features.symmetry import symmetries
 from asdl.models.loader import Clip, Clips
 from asdl.models.network import Shape
 from asdl.models.networks.accdoa import adpit, merged
-from asdl.models.networks.coloc import Coloc
+from asdl.models.networks.coloc.search import Coloc
 from asdl.pipeline import open_store
 from asdl.pipeline.corpus.labelling import Events
 from asdl.pipeline.corpus.labels.events import stacked, unstacked
@@ -173,7 +173,7 @@ def test_coloc_stops_and_never_reports_a_stop_as_an_event():
         network.locate = lambda _, found, s=steps: (
             lengths[:, (n := next(s)), None] * torch.eye(3)[n]
         )[None]
-        network.classify = lambda _, direction: torch.eye(14)[5].expand(1, 3, 14)
+        network.classify = lambda _, direction: 9 * torch.eye(14)[5].expand(1, 3, 14)
         events = unstacked(network(torch.zeros(1, 7, 15, 64))[0].numpy(), 13)
         assert np.bincount(events[:, 0].astype(int), minlength=3).tolist() == expected
 
@@ -234,7 +234,7 @@ def test_simulated_sounds_come_from_their_labels_however_they_are_turned(scenes)
 
 def test_coloc_learns_and_its_files_score_as_its_run_does(scenes, tmp_path):
     out, manifest = tmp_path / "run", scenes / "c/data_manifest.yaml"
-    run("train", "--store", scenes / "s.zarr", "--epochs", 12, "--out", out)
+    run("train", "--store", scenes / "s.zarr", "--epochs", 7, "--out", out)
     scores = json.loads(run("eval", "--run", out, "--json").stdout)
     assert scores["model"] == "coloc" and scores["micro"]["LE"] < 50 and scores["micro"]["LR"] > 0.1
     run("predict", "--run", out, "--store", scenes / "s.zarr", "--out", tmp_path / "p")

@@ -155,7 +155,9 @@ def frames_from(name, **transform):
         return model.build(shape).eval()(torch.ones(1, 2, frames, shape.width)).shape[1]
 
 
-@pytest.mark.parametrize("name", ["paper", "small", "small-late", "srp", "coloc", "multi-accdoa"])
+@pytest.mark.parametrize(
+    "name", ["paper", "small", "small-late", "srp", "coloc", "coloc-plain", "multi-accdoa"]
+)
 @pytest.mark.parametrize(("each", "width"), [(2, 48), (24, 32)])
 def test_networks_adapt(name, each, width):
     assert frames_from(name, frames_per_label=each, width=width) == 4

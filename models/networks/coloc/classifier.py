@@ -55,7 +55,9 @@ class Classifier(nn.Module):
 def coloured(level: Tensor) -> Tensor:
     """Levels (clip, ..., band), as through a random equaliser for each clip."""
     knots = _COLOUR * torch.randn(len(level), 1, _COLOUR_KNOTS, device=level.device)
-    curve = functional.interpolate(knots, level.shape[-1], mode="linear", align_corners=True)
+    curve: Tensor = functional.interpolate(
+        knots, level.shape[-1], mode="linear", align_corners=True
+    )
     return level + curve.view(len(level), *[1] * (level.dim() - 2), -1)
 
 

@@ -12,7 +12,8 @@ class DirectionEmbedding(nn.Sequential):
     def forward(self, input: Tensor) -> tuple[Tensor, ...]:
         """A gain and a shift (clip, channel, frame, 1), from the mean over a frame's directions."""
         given = input.any(dim=-1, keepdim=True)
-        embedded: Tensor = (super().forward(input) * given).sum(dim=2)
+        each = super().forward(input)  # type: ignore[no-untyped-call]
+        embedded: Tensor = (each * given).sum(dim=2)
         return (embedded / given.sum(dim=2).clamp(min=1)).mT[..., None].chunk(2, dim=1)
 
 

@@ -47,7 +47,7 @@ class Localizer(nn.Module):
         level, (fit, vote) = bins.level @ steering.to_bins, bins.votes
         way = steering.directions[vote]
         each = way.shape[1] // found.shape[1]
-        to_found = (way.flatten(1, 2).unflatten(1, (found.shape[1], -1)) @ found.mT).amax(dim=3)
+        to_found = (way.view(*found.shape[:2], -1, 3) @ found.mT).amax(dim=3)
         given = found.any(dim=-1).repeat_interleave(each, dim=1)[:, :, None]
         explained = (steering.fit(bins, found) * given).amax(dim=3)
         cues = [
@@ -65,7 +65,7 @@ class Localizer(nn.Module):
 
     def _maps(self, bins: Bins, masks: Tensor) -> list[Tensor]:
         """Each (clip, frame, any, direction), from masks (clip, frame, time in it, bin, mask)."""
-        steered, weights = masks.split([_MAPS, _VOTES], dim=4)
+        steered, weights = torch.split(masks, [_MAPS, _VOTES], dim=4)
         vectors = bins.vectors.view(*masks.shape[:4], -1)
         summed = torch.einsum("clebm,clebp->clmbp", steered, vectors).flatten(3)
         power = summed @ bins.table.flatten(0, 1) * (8 / masks.shape[2:4].numel())

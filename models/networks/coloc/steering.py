@@ -92,7 +92,7 @@ class Steering(nn.Module):
 
     def fit(self, bins: Bins, directions: Tensor) -> Tensor:
         """(clip, time, bin, direction), given directions (clip, label frame, direction, xyz)."""
-        vectors = bins.vectors.unflatten(1, (directions.shape[1], -1)).transpose(2, 3)
+        vectors = torch.unflatten(bins.vectors, 1, (directions.shape[1], -1)).transpose(2, 3)
         toward = self.toward(directions).permute(0, 1, 3, 4, 2)
         return (vectors @ toward).transpose(2, 3).flatten(1, 2)
 
@@ -166,7 +166,7 @@ class _Correlations(_Pairs):
         self._finish(shape, list(row.values()), frequencies_hz)
 
     def _vectors(self, planes: Tensor) -> Tensor:
-        spectra = (planes @ self.transform).unflatten(3, (-1, 2))
+        spectra = torch.unflatten(planes @ self.transform, 3, (-1, 2))
         return spectra.permute(0, 2, 3, 4, 1).flatten(3)
 
 
