@@ -10,6 +10,7 @@ from corpora import MICS, RATE, edit, extract, make_corpus, refused, run, tree
 
 from asdl.features import AsdlError
 from asdl.pipeline import open_store
+from asdl.pipeline.corpus.manifest import read_manifest
 from asdl.pipeline.extraction.blocks import _Encoder
 
 NOISES = {
@@ -164,6 +165,7 @@ def test_subfolders_choose_the_splits(noisy, store):
     [
         (NOISES, "wind:5", "does not name"),
         (NOISES, "fan", "is not an SNR"),
+        ({"fan": -25}, "10", "give its keys"),
         ({"fan": {}}, "10", "give `from`"),
         ({"diffuse": {"from": 0}}, "10", "is taken"),
         ({"../fan": {"from": 0}}, "10", "cannot name a noise"),
@@ -175,6 +177,14 @@ def test_subfolders_choose_the_splits(noisy, store):
 def test_refusals_write_nothing(noisy, store, noises, snr, problem):
     edit(noisy, lambda tree: tree.update(noises=noises))
     assert problem in refused(*again(noisy, store, "--snr", snr)) and not store.exists()
+
+
+def test_noises_as_people_type_them(manifest):
+    noises = {"fan": {"From": "-25,5°"}, "cafe": {"audio": "x", "from": "Diffuse"}}
+    edit(manifest, lambda tree: tree.update(noises=noises, snr=["clean", {"Fan": "5 dB"}]))
+    read = read_manifest(manifest)
+    assert read.snr == ["clean", "fan:5"]
+    assert [read.noises[name].azimuth_deg for name in noises] == [-25.5, None]
 
 
 def test_errors_have_the_stated_spread(tmp_path, store):

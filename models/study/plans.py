@@ -14,6 +14,7 @@ from asdl.features.registry import PAPER_FEATURES
 from asdl.features.settings import Settings
 from asdl.models.study.apertures import aperture_by_count
 from asdl.pipeline.corpus.manifest import Name
+from asdl.pipeline.corpus.noises import Snrs
 from asdl.pipeline.corpus.selection import (
     CLEAN,
     parse_features,
@@ -34,8 +35,8 @@ class Experiment(Section):
     name: Name | None = None
     features: Words = Field(default_factory=lambda: ["gcc-ref"])
     mics: Words | None = None
-    snr: Words = Field(default_factory=lambda: [CLEAN])
-    test_snr: Words | None = None
+    snr: Snrs = Field(default_factory=lambda: [CLEAN])
+    test_snr: Snrs | None = None
     train_on: Literal["all", "each"] = "all"  # of `snr`
 
 

@@ -24,7 +24,7 @@ from asdl.features.mic_array import SPEED_OF_SOUND, MicArray
 from asdl.features.planes import Subset
 from asdl.features.settings import DIAGONAL_LOADING, Settings
 from asdl.pipeline.corpus.labelling import Events, Labelling, Views
-from asdl.pipeline.corpus.noises import Noise, by_lower_case_name, check_known
+from asdl.pipeline.corpus.noises import Noise, Snrs, by_lower_case_name, check_known
 from asdl.pipeline.corpus.selection import CLEAN, parse_channels, parse_snrs
 from asdl.pipeline.corpus.transform_section import TransformSection
 from asdl.pipeline.io import files
@@ -158,7 +158,7 @@ class Rig(Section):
     field_of_view: Number
     speed_of_sound: Number = SPEED_OF_SOUND
     diagonal_loading: Number = DIAGONAL_LOADING
-    snr: Annotated[list[str], OneOrMore] = Field(default_factory=lambda: [CLEAN])
+    snr: Snrs = Field(default_factory=lambda: [CLEAN])
     noises: Annotated[dict[str, Noise], BeforeValidator(by_lower_case_name)] = Field(
         default_factory=dict
     )

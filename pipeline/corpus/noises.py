@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from asdl.features.errors import AsdlError
-from asdl.features.noise import SOUND_FIELDS
+from asdl.features.noise import DIFFUSE, SOUND_FIELDS
 from asdl.pipeline.corpus.selection import NOISE_NAME, noise_and_level
 from asdl.pipeline.io.audio import sound_files
-from asdl.pipeline.io.yamlfile import Number, Section
+from asdl.pipeline.io.yamlfile import Number, OneOrMore, Section
 
 MAX_CLIPS = 100_000
 SPLITS = ("train", "val", "test")
@@ -23,11 +23,33 @@ class Noise(Section):
     azimuth_deg: Annotated[Number, Field(ge=-360, le=360)] | None = Field(None, alias="from")
     audio: str | None = Field(None, min_length=1)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _has_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict | cls):
+            raise ValueError("give its keys, as in {from: -25} or {audio: noise/cafe}")
+        return given
+
+    @field_validator("azimuth_deg", mode="before")
+    @classmethod
+    def _in_degrees(cls, given: Any) -> Any:
+        if not isinstance(given, str):
+            return given
+        return None if given.lower() == DIFFUSE else given.removesuffix("°")
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.azimuth_deg is None and self.audio is None:
             raise ValueError("give `from`, an azimuth; or `audio`, a folder of clips; or both")
         return self
+
+
+def _rejoined(snr: Any) -> Any:
+    """YAML takes `fan: 5`, with its space, for a mapping."""
+    return ",".join(f"{noise}:{db}" for noise, db in snr.items()) if isinstance(snr, dict) else snr
+
+
+Snrs = Annotated[list[Annotated[str, BeforeValidator(_rejoined)]], OneOrMore]
 
 
 def by_lower_case_name(noises: Any) -> Any:
