@@ -57,9 +57,10 @@ from asdl.cli.common import Command, manifest_option, part_option, store_option
 )
 @click.option(
     "--dtype",
-    type=click.Choice(["float16", "float32"]),
+    type=click.Choice(["uint8", "float16", "float32"]),
     show_default="the store's, or float16",
-    help="The type of the stored values. float32 takes twice the space.",
+    help="The type of the stored values. uint8 takes about half the space of float16, and "
+    "float32 twice.",
 )
 @click.option(
     "--workers",

@@ -63,6 +63,12 @@ def verify(path: Path | None, store: Path, as_json: bool) -> None:
     help="The microphone subsets to copy, each by its count or name, such as 4,8,wide.",
 )
 @click.option("--snr", default="clean", help="The noise levels to copy, such as clean,10.")
+@click.option(
+    "--dtype",
+    type=click.Choice(["uint8", "float16", "float32"]),
+    show_default="the store's",
+    help="Convert the values to a smaller type. uint8 takes about half the space of float16.",
+)
 def stage(**options: Any) -> None:
     """Copy part of a store, such as to a node's own disk."""
     pipeline.stage(**options)

@@ -68,8 +68,9 @@ def extract(
     gain_error, position_error : float, optional
         Standard deviations, in dB and in metres, of errors that each recording's microphones are
         given. By default the store's, or none.
-    dtype : {"float16", "float32"}, optional
-        The type of the stored values. By default the store's, or float16.
+    dtype : {"uint8", "float16", "float32"}, optional
+        The type of the stored values. uint8 takes about half the space of float16. By default the
+        store's, or float16.
     workers : int, optional
         Threads, by default one a core. With `jobqueue` they are batch jobs, by default 4.
     scheduler : str or pathlib.Path, optional

@@ -139,16 +139,13 @@ class Bank:
             return b""
         return shards.one_chunk_ending(self._sums_chunk_bytes, self.seal(block))
 
+    @property
+    def _label(self) -> dict[str, object]:
+        return {"planes": self.planes.names, "snr": self.snr}
+
     def files(self) -> nodes.Files:
         count, width = self.form.planes, self.form.width
-        planes = nodes.array(
-            self.folder / "planes",
-            self.recipe.dtype,
-            {"plane": count, "time": self.frames, "bin": width},
-            (count, shards.BLOCK_FRAMES, width),
-            {"planes": self.planes.names, "snr": self.snr},
-            self.form.zarr_codecs(),
-        )
+        planes = self.form.zarr_array(self.folder / "planes", self.frames, self._label)
         shape = {"block": len(self.blocks), "plane": count, "power": 2, "bin": width}
         chunk = (1, count, 2, width)
         codecs = shards.sharding_codecs(chunk) if self.is_sealed else nodes.CHECKED_BYTES
@@ -169,7 +166,7 @@ class Bank:
             about = nodes.read_document(path).get("attributes")
         except DamagedError:
             return False
-        return bool(about != {"planes": self.planes.names, "snr": self.snr})
+        return not (isinstance(about, dict) and self._label.items() <= about.items())
 
     def discard_if_damaged(self, block: int) -> None:
         """Once it is gone, a shard in its place can only be a good one."""

@@ -1,21 +1,32 @@
-"""How a plane's values become the bytes of a chunk, and come back."""
+"""How a plane's values become the bytes of a chunk, and come back.
+
+Planes are float32 (plane, frame, bin). Chunks are bytes, with one row a plane. Values are encoded
+a few frames at a time into a *draft*, which becomes a chunk once it has all its frames.
+"""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, Self
+
+import numpy as np
 
 from asdl.features.arrays import Bytes, Doubles, Floats
 from asdl.features.errors import check_choice
 from asdl.features.kernels.packing import pack, unpack
+from asdl.features.kernels.uint8 import RANGE_BYTES, dequantise, quantise
+
+_CHECKSUM_BYTES = 4
 
 
 class PlaneCodec(Protocol):
-    """Planes are float32 (plane, frame, bin). Chunks are bytes, with one row a plane."""
-
     @property
-    def value_bytes(self) -> int: ...
+    def draft(self) -> "FloatCodec":
+        """What writes its drafts."""
 
-    def encode(self, planes: Floats, chunks: Bytes, first: int, sums: Doubles) -> None:
-        """Write from frame `first`, and add the values and squares to sums (plane, 2, bin)."""
+    def chunk_bytes(self, frames: int, width: int) -> int:
+        """With room for a checksum."""
+
+    def finished(self, drafts: Bytes, frames: int, width: int) -> Bytes:
+        """The chunks, which may be the drafts themselves."""
 
     def decode(
         self, chunks: Bytes, first: int, pool: int, mean: Floats, gain: Floats, planes: Floats
@@ -29,8 +40,19 @@ class FloatCodec:
 
     value_bytes: int
 
+    @property
+    def draft(self) -> Self:
+        return self
+
+    def chunk_bytes(self, frames: int, width: int) -> int:
+        return frames * width * self.value_bytes + _CHECKSUM_BYTES
+
     def encode(self, planes: Floats, chunks: Bytes, first: int, sums: Doubles) -> None:
+        """Write from frame `first`, and add the values and squares to sums (plane, 2, bin)."""
         pack(planes, chunks, first, self.value_bytes, sums)
+
+    def finished(self, drafts: Bytes, frames: int, width: int) -> Bytes:
+        return drafts
 
     def decode(
         self, chunks: Bytes, first: int, pool: int, mean: Floats, gain: Floats, planes: Floats
@@ -38,8 +60,34 @@ class FloatCodec:
         unpack(chunks, first, self.value_bytes, pool, mean, gain, planes)
 
 
+class ByteCodec:
+    """A byte a value, within a range that is measured for each bin of each chunk.
+
+    Its drafts are float16, so converting a store of floats gives the bytes that extraction would.
+    """
+
+    draft = FloatCodec(2)
+
+    def chunk_bytes(self, frames: int, width: int) -> int:
+        return (RANGE_BYTES + frames) * width + _CHECKSUM_BYTES
+
+    def finished(self, drafts: Bytes, frames: int, width: int) -> Bytes:
+        chunks = np.empty((len(drafts), self.chunk_bytes(frames, width)), np.uint8)
+        quantise(drafts, frames, width, chunks)
+        return chunks
+
+    def decode(
+        self, chunks: Bytes, first: int, pool: int, mean: Floats, gain: Floats, planes: Floats
+    ) -> None:
+        dequantise(chunks, first, pool, mean, gain, planes)
+
+
 # By Zarr's name for the type, which is also the value of --dtype.
-CODECS: dict[str, PlaneCodec] = {"float16": FloatCodec(2), "float32": FloatCodec(4)}
+CODECS: dict[str, PlaneCodec] = {
+    "uint8": ByteCodec(),
+    "float16": FloatCodec(2),
+    "float32": FloatCodec(4),
+}
 
 
 def find_codec(dtype: str) -> PlaneCodec:

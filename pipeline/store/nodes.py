@@ -87,6 +87,12 @@ def read_record(folder: Path) -> dict[str, Any]:
     return record
 
 
+def _fill_value(dtype: str) -> Any:
+    if dtype == "uint8":
+        return 255  # four of these are a float32 NaN, so a missing chunk has NaN for its ranges
+    return ["NaN", "NaN"] if dtype.startswith("complex") else "NaN"
+
+
 def array(
     folder: Path,
     dtype: str,
@@ -104,7 +110,7 @@ def array(
         "dimension_names": list(shape),
         "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": list(chunk)}},
         "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
-        "fill_value": ["NaN", "NaN"] if dtype.startswith("complex") else "NaN",
+        "fill_value": _fill_value(dtype),
         "codecs": codecs,
         "attributes": attributes,
     }

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -18,7 +18,7 @@ from asdl.pipeline.store.noises import Draw, read_draws
 from asdl.pipeline.store.plain_settings import plain_settings, settings_from_plain
 from asdl.pipeline.tasks import CORPUS_TASKS
 
-FORMAT = 2
+FORMAT, UINT8_FORMAT = 2, 3  # only uint8 needs 3, so earlier releases still read the other types
 Planes = tuple[Plane, ...]
 _ALWAYS_STATED, _STATED_IF_SET = ("dtype", "seed", "noise"), ("gain_error_db", "position_error_m")
 
@@ -36,6 +36,10 @@ class Recipe:
     gain_error_db: float = 0.0  # standard deviations, between microphones
     position_error_m: float = 0.0
     format: int = FORMAT  # a store keeps the one that it was made in
+
+    def for_new_store(self) -> Self:
+        """In the format that a new store of its type has."""
+        return replace(self, format=UINT8_FORMAT if self.dtype == "uint8" else FORMAT)
 
     def to_plain(self) -> dict[str, Any]:
         own = {name: getattr(self, name) for name in _ALWAYS_STATED}
@@ -86,9 +90,9 @@ def check_format(root: Path) -> None:
             found = nodes.read_document(folder / nodes.DOCUMENT)["attributes"]["asdl"]["format"]
         except (DamagedError, LookupError, TypeError):
             continue
-        if isinstance(found, int) and found > FORMAT:
+        if isinstance(found, int) and found > UINT8_FORMAT:
             raise AsdlError(
-                f"{root} is a store of format {found}; this asdl reads up to {FORMAT}. "
+                f"{root} is a store of format {found}; this asdl reads up to {UINT8_FORMAT}. "
                 "Upgrade asdl."
             )
         return

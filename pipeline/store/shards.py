@@ -72,7 +72,11 @@ class ShardForm:
 
     @property
     def chunk_bytes(self) -> int:
-        return CHUNK_FRAMES * self.width * self.codec.value_bytes + 4
+        return self.codec.chunk_bytes(CHUNK_FRAMES, self.width)
+
+    @property
+    def draft_bytes(self) -> int:
+        return self.codec.draft.chunk_bytes(CHUNK_FRAMES, self.width)
 
     @property
     def index_bytes(self) -> int:
@@ -82,21 +86,41 @@ class ShardForm:
         chunks = -(-frames // CHUNK_FRAMES) * self.planes
         return chunks * self.chunk_bytes + self.seal_bytes + self.index_bytes
 
-    def zarr_codecs(self) -> list[Any]:
-        return sharding_codecs([1, CHUNK_FRAMES, self.width])
+    def zarr_array(self, folder: Path, frames: int, attributes: dict[str, Any]) -> nodes.Files:
+        """A chunk of uint8 begins with its ranges, so Zarr is shown its bytes and not its bins."""
+        if self.dtype == "uint8":
+            size = self.chunk_bytes - 4
+            shape = {"plane": self.planes, "chunk": -(-frames // CHUNK_FRAMES), "byte": size}
+            shard, chunk = (self.planes, STEPS, size), (1, 1, size)
+            attributes = attributes | {"frames": frames, "bins": self.width}
+        else:
+            shape = {"plane": self.planes, "time": frames, "bin": self.width}
+            shard, chunk = (self.planes, BLOCK_FRAMES, self.width), (1, CHUNK_FRAMES, self.width)
+        return nodes.array(folder, self.dtype, shape, shard, attributes, sharding_codecs(chunk))
 
     def chunks(self, count: int) -> Bytes:
         """Memory for chunks, each with room for its checksum."""
         return np.empty((count, self.chunk_bytes), np.uint8)
+
+    def drafts(self, count: int) -> Bytes:
+        """Memory for `codec.draft` to encode into."""
+        return np.empty((count, self.draft_bytes), np.uint8)
+
+    def finished(self, drafts: Bytes) -> Bytes:
+        return self.codec.finished(drafts, CHUNK_FRAMES, self.width)
 
 
 def _checksums(chunks: Bytes) -> list[int]:
     return [nodes.crc(chunk) for chunk in chunks[:, :-4]]
 
 
+def set_checksums(chunks: Bytes) -> None:
+    chunks[:, -4:].view("<u4")[:, 0] = _checksums(chunks)
+
+
 def append_chunks(file: BinaryIO, chunks: Bytes) -> None:
     """Add one step's chunks, one a plane."""
-    chunks[:, -4:].view("<u4")[:, 0] = _checksums(chunks)
+    set_checksums(chunks)
     file.write(chunks.data)
     if hasattr(os, "posix_fadvise"):
         # Starts the disk now, so that it works while we compute, and frees written pages.

@@ -1,17 +1,21 @@
 """Copy only some planes of a store into a new one, such as on a node's own disk."""
 
+from dataclasses import replace
 from pathlib import Path
 
-from asdl.features.errors import AsdlError
+import numpy as np
+
+from asdl.features.errors import AsdlError, check_choice
 from asdl.pipeline.corpus.selection import CLEAN, Choices
 from asdl.pipeline.execution.threads import Workers
 from asdl.pipeline.messages import log, size_text
 from asdl.pipeline.store import records, writer
 from asdl.pipeline.store.banks import Bank, PlaneList
+from asdl.pipeline.store.codec import CODECS
 from asdl.pipeline.store.constants import constant_files
 from asdl.pipeline.store.copying import BlockCopy
 from asdl.pipeline.store.reader import Store, open_store
-from asdl.pipeline.store.records import Demand, Request
+from asdl.pipeline.store.records import Demand, Recipe, Request
 from asdl.pipeline.store.wanted import Wanted
 from asdl.pipeline.tasks import CORPUS_TASKS
 
@@ -23,8 +27,9 @@ def stage(
     features: Choices = "gcc-ref",
     mics: Choices | None = None,
     snr: Choices = CLEAN,
+    dtype: str | None = None,
 ) -> Store:
-    """Copy part of a store into a new one. A run can move between the store and its copy.
+    """Copy part of a store into a new one. A run can move to a copy of the same type.
 
     Parameters
     ----------
@@ -34,6 +39,8 @@ def stage(
         The new store. A copy that was stopped early is continued.
     features, mics, snr : str, number or list
         What to copy, as for `extract`. By default `mics` is the whole array.
+    dtype : {"uint8", "float16", "float32"}, optional
+        Convert the values to this type, which must be no larger than the store's.
 
     Returns
     -------
@@ -49,17 +56,33 @@ def stage(
     original, root = open_store(store), Path(out).absolute()
     task = CORPUS_TASKS[original.labelling.task]
     wanted = Wanted.parse(features, mics, snr, original.subset, original.settings, task)
-    copied = _copy_planes(original, root, wanted)
+    copied = _copy_planes(original, root, wanted, _recipe_of_copy(original, dtype))
     log.info(f"Copied {size_text(copied)} to {out}.")
     return Store(root, writer.inspect_store(root).requests)
 
 
-def _copy_planes(store: Store, out: Path, wanted: Wanted) -> int:
+def _recipe_of_copy(store: Store, dtype: str | None) -> Recipe:
+    recipe = store.recipe
+    if dtype is None or dtype == recipe.dtype:
+        return recipe
+    check_choice("dtype", dtype, CODECS)
+    remedy = f"Extract to a new store with --dtype {dtype}."
+    if np.dtype(dtype).itemsize > np.dtype(recipe.dtype).itemsize:
+        raise AsdlError(
+            f"{store.root} holds {recipe.dtype}, so a copy in {dtype} would be larger and no more "
+            f"exact. {remedy}"
+        )
+    if recipe.format == 1:  # its powers include DC, and a later format would say that they do not
+        raise AsdlError(f"{store.root} has format 1, which cannot be converted. {remedy}")
+    return replace(recipe, dtype=dtype).for_new_store()
+
+
+def _copy_planes(store: Store, out: Path, wanted: Wanted, recipe: Recipe) -> int:
     """Returns the bytes copied."""
     planes, snrs, command = wanted.planes, wanted.snrs, wanted.command
-    recipe, listed = store.recipe, PlaneList(planes)
+    catalog, listed = replace(store.catalog, recipe=recipe), PlaneList(planes)
     found = writer.inspect_store(out)
-    if found.recipe not in (None, recipe) or found.catalog not in (None, store.catalog):
+    if found.recipe not in (None, recipe) or found.catalog not in (None, catalog):
         raise AsdlError(f"{out} holds a different store. Give --out a new folder.")
     stacks = {
         (name, snr): store.locate(name, planes, snr, remedy=command)
@@ -68,8 +91,8 @@ def _copy_planes(store: Store, out: Path, wanted: Wanted) -> int:
     }
     demand = Demand(planes, tuple(snrs), tuple(store.catalog.entries))
     request = Request(command, writer.versions(), [demand])
-    writer.claim(out, store.catalog)
-    for part in (recipe.files(out), store.catalog.files(out), request.files(out, recipe)):
+    writer.claim(out, catalog)
+    for part in (recipe.files(out), catalog.files(out), request.files(out, recipe)):
         writer.write(part)
     writer.write(constant_files(out, recipe, [planes]))
     copies = []

@@ -86,7 +86,7 @@ class _BlockCheck:
                 for row in rows:
                     chunk = chunks[row : row + 1]
                     form.codec.decode(chunk, 0, 1, plain.mean, plain.gain, values)
-                    form.codec.encode(values, chunk, 0, sums[row : row + 1])
+                    form.codec.draft.encode(values, chunk, 0, sums[row : row + 1])
         return sums
 
     def _differ(self, stored: Doubles, recomputed: Doubles) -> bool:
