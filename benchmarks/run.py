@@ -29,6 +29,7 @@ SECTIONS = {
     "hour": limits.hour,
     "start-up": extracting.start_up,
     "loader": learning.loader,
+    "uint8": learning.uint8,
     "training": learning.training,
     "predicting": predicting.run,
     "locating": accuracy.speed,

@@ -270,7 +270,7 @@ def test_lines_join_only_what_has_an_order(cached):
 def test_the_example_plans():
     plans = sorted((Path(__file__).parents[1] / "examples/plans").glob("*.yaml"))
     grids = [grids_of(read_plan(str(p), 16, None), STUDIO.settings(48000))[0] for p in plans]
-    assert [len(grid) for grid in grids] == [20, 4, 12]
+    assert [len(grid) for grid in grids] == [20, 4, 12, 3]
     assert grids[2].snrs == ("clean", "fan:5", "sounds:5")
 
 

@@ -82,14 +82,14 @@ class _Encoder:
         self._engine = Engine(bank.recipe.settings, bank.planes.planes)
         self.margin = self._engine.margin
         self._batch = aligned_zeros(form.planes, self._engine.batch, form.width)
-        self._chunks = form.chunks(form.planes)
+        self._chunks = form.drafts(form.planes)
 
     def encode(self, audio: Floats, starts: Ints, count: int, sums: Doubles) -> Bytes:
-        codec, batch = self._form.codec, self._engine.batch
+        codec, batch = self._form.codec.draft, self._engine.batch
         self._chunks[:, count * self._form.width * codec.value_bytes :] = 0
         for first in range(0, count, batch):
             self._engine.fill(audio, starts[first : first + batch + 2 * self.margin], self._batch)
             for at in range(first, min(first + batch, count), BATCH):  # so that sums round alike
                 frames = self._batch[:, at - first : min(at + BATCH, count) - first]
                 codec.encode(frames, self._chunks, at, sums)
-        return self._chunks
+        return self._form.finished(self._chunks)

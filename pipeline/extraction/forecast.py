@@ -20,7 +20,9 @@ _S_PER_SAMPLE, _S_PER_BYTE = 20e-9, 1e-9
 def _worker_bytes(bank: Bank) -> float:
     settings, form, margin = bank.recipe.settings, bank.form, margin_of(bank.planes.planes)
     transform, batch = settings.transform, batch_for(margin)
-    planes = form.planes * (form.chunk_bytes + batch * form.width * 4)
+    planes = form.planes * (form.draft_bytes + batch * form.width * 4)
+    if form.codec.draft is not form.codec:
+        planes += form.planes * form.chunk_bytes
     samples = float(transform.hop) * (shards.CHUNK_FRAMES + 2 * margin)
     spectra = 2 * (batch + margin) * transform.n_fft
     return planes + 4 * settings.array.channels * (

@@ -48,8 +48,8 @@ def make_plan(
     large command that was abandoned does not burden a small one. `lost` banks are on disk but in
     no request, and go into the new one.
     """
-    chunk_bytes = shards.ShardForm(1, recipe.settings.width, recipe.dtype).chunk_bytes
-    most = _MAX_STEP_BYTES // chunk_bytes
+    draft_bytes = shards.ShardForm(1, recipe.settings.width, recipe.dtype).draft_bytes
+    most = _MAX_STEP_BYTES // draft_bytes
 
     @cache
     def shared(listed: PlaneList) -> int:

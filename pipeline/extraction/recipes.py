@@ -35,7 +35,7 @@ def choose_recipe(
     old, manifest, rate = found.recipe, corpus.manifest, corpus.settings.transform.sample_rate
     if old is None:
         settings = _new_settings(corpus, directions)
-        return Recipe(settings, manifest.task, manifest.field_of_view, **given)
+        return Recipe(settings, manifest.task, manifest.field_of_view, **given).for_new_store()
     keeps_band = manifest.band or found.catalog is None or found.catalog.band_measured
     band = old.settings.transform.band_hz if keeps_band else corpus.measured_band()
     settings = manifest.settings(rate, band)
@@ -63,7 +63,7 @@ def choose_recipe(
             f"{store} {fault}. Give another --store, or add --overwrite to delete this one's "
             "features and start again."
         )
-    return replace(wanted, settings=_new_settings(corpus, directions), format=records.FORMAT)
+    return replace(wanted, settings=_new_settings(corpus, directions)).for_new_store()
 
 
 def _new_settings(corpus: Corpus, directions: Directions) -> Settings:
