@@ -50,6 +50,37 @@ def read(folder, content, name="a.wav"):
         return np.hstack([samples(0, 7), samples(7, audio.samples)])
 
 
+@pytest.mark.parametrize(
+    ("form", "subtype"),
+    [
+        *(("WAV", name) for name in ("PCM_U8", "PCM_16", "PCM_32", "FLOAT", "DOUBLE", "ULAW")),
+        *((name, "PCM_24") for name in ("WAV", "WAVEX", "RF64", "W64", "AIFF", "FLAC")),
+    ],
+)
+@pytest.mark.parametrize("channels", [1, 3, 8])
+def test_any_stretch_has_the_bits_that_libsndfile_gives(tmp_path, form, subtype, channels):
+    """A store knows its recordings by a digest of them."""
+    samples = np.random.default_rng(0).uniform(-1, 1, (9001, channels))
+    samples[:3] = [[-1], [1], [0]]
+    (tmp_path / "a").write_bytes(content := encoded(subtype, form, samples))
+    whole = decoded(content)
+    overlapping = [(0, 1), (0, 300), (250, 4500), (4500, 4507), (4400, 4600), (4500, 4510)]
+    with inspect_audio([tmp_path / "a"]).open() as stretch:
+        for start, stop in [*overlapping, (4505, 4510), (8998, 9001), (0, 9001), (5, 22)]:
+            found = stretch(start, stop)
+            assert found.flags.c_contiguous
+            assert found.tobytes() == whole[:, start:stop].tobytes()
+            found[:] = 0  # as callers may
+
+
+@pytest.mark.parametrize("share", [0.01, 0.3, 0.6, 0.99])
+def test_damage_within_a_flac_file_is_noticed(tmp_path, share):
+    content = bytearray(encoded("PCM_24", "FLAC", np.tile(SAMPLES, (10, 1))))
+    content[int(share * len(content))] ^= 1
+    with pytest.raises(AsdlError, match=r"a\.flac is truncated or damaged"):
+        read(tmp_path, content, "a.flac")
+
+
 @pytest.mark.parametrize("subtype", ["PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE"])
 @pytest.mark.parametrize("stated", [0, 960, 0x7FFFF000 // 12 * 12, 2**31, 2**32 - 1])
 def test_a_crashed_or_piped_wav_is_read_whole(tmp_path, subtype, stated):

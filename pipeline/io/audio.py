@@ -13,6 +13,7 @@ import soundfile
 
 from asdl.features.arrays import Floats
 from asdl.features.errors import AsdlError
+from asdl.features.kernels.pcm import deinterleaved
 from asdl.features.stft import Read
 from asdl.pipeline.io import wav
 from asdl.pipeline.messages import counted
@@ -26,6 +27,42 @@ _TAG_BYTES = 1024  # what a tagger may append to a file without telling its head
 _ACN_FROM_FUMA, _SN3D_GAINS = [0, 2, 3, 1], np.array([[2**0.5], [1], [1], [1]], np.float32)
 
 
+class _SoundFile(soundfile.SoundFile):  # type: ignore[misc]
+    def seekable(self) -> bool:
+        """Not FLAC, or soundfile would seek after every read. `seek` itself still works."""
+        return bool(self.format != "FLAC" and super().seekable())
+
+
+class _Decoder:
+    """Reads through libsndfile.
+
+    A seek in FLAC costs as much as decoding a quarter of a second. So a read that overlaps the last
+    one goes on from its end.
+    """
+
+    def __init__(self, file: soundfile.SoundFile) -> None:
+        self._file = file
+        self._last = np.empty((0, file.channels), np.float32)
+
+    def read(self, start: int, stop: int) -> Floats:
+        """(channel, frame), with fewer frames if the file is damaged."""
+        file = self._file
+        samples = np.empty((stop - start, file.channels), np.float32)
+        try:
+            overlap = file.tell() - start
+            if file.format == "FLAC" and 0 <= overlap <= min(len(self._last), len(samples)):
+                samples[:overlap] = self._last[len(self._last) - overlap :]
+            else:
+                file.seek(start)
+                overlap = 0
+            count = overlap + len(file.read(out=samples[overlap:]))
+        except soundfile.LibsndfileError:
+            count = 0
+        self._last = samples[:count]
+        raw = samples.reshape(-1).view(np.uint8)
+        return deinterleaved(raw, count, file.channels, samples.itemsize, is_float=True)
+
+
 @dataclass(frozen=True)
 class _File:
     path: Path
@@ -33,7 +70,8 @@ class _File:
     channels: int
     samples: int
     is_fuma: bool
-    data: wav.Data | None  # only where libsndfile would misread the file
+    data: wav.Data | None  # None for what libsndfile must decode
+    is_misread: bool  # by libsndfile
 
     @contextmanager
     def open(self) -> Iterator[Read]:
@@ -43,24 +81,24 @@ class _File:
         else:
             with _opened(self.path) as file:
                 may_overflow = not file.subtype.startswith("PCM")
-                yield partial(self._read, partial(_decode, file), may_overflow)
+                yield partial(self._read, _Decoder(file).read, may_overflow)
 
     def _read(
         self, decode: Callable[[int, int], Floats], may_overflow: bool, start: int, stop: int
     ) -> Floats:
         samples = decode(start, stop)
-        if len(samples) < stop - start:
+        if samples.shape[1] < stop - start:
             raise AsdlError(
                 f"{self.path} is truncated or damaged before {stop / self.sample_rate:.2f} s. "
                 "Copy or export it again."
             )
-        if may_overflow and not np.abs(samples).max() <= _LOUDEST:
-            at, channel = np.argwhere(~(np.abs(samples) <= _LOUDEST))[0]
+        if may_overflow and not -_LOUDEST <= samples.min() <= samples.max() <= _LOUDEST:
+            at, channel = np.argwhere(~(np.abs(samples.T) <= _LOUDEST))[0]
             raise AsdlError(
-                f"{self.path} has the value {samples[at, channel]} in channel {channel + 1} at "
+                f"{self.path} has the value {samples[channel, at]} in channel {channel + 1} at "
                 f"{(start + at) / self.sample_rate:.3f} s. Export it again with finite samples."
             )
-        return samples.T[_ACN_FROM_FUMA] * _SN3D_GAINS if self.is_fuma else samples.T
+        return samples[_ACN_FROM_FUMA] * _SN3D_GAINS if self.is_fuma else samples
 
 
 @dataclass(frozen=True)
@@ -98,7 +136,7 @@ class Audio:
     def stamp(self) -> str:
         """Changes whenever the samples may: with a file, or with the way in which it is read."""
         parts = [self.file_stamp]
-        if any(file.data or file.is_fuma for file in self.files):
+        if any(file.is_misread or file.is_fuma for file in self.files):
             parts.append("converted")
         if self.picked:
             parts.append("channels:" + ",".join(map(str, self.picked)))
@@ -132,10 +170,8 @@ class Audio:
             readers = [stack.enter_context(file.open()) for file in self.files]
 
             def read(start: int, stop: int) -> Floats:
-                samples = np.concatenate(
-                    [reader(start, stop) for reader in readers],
-                    out=np.empty((self._file_channels, stop - start), np.float32),
-                )
+                parts = [reader(start, stop) for reader in readers]
+                samples = np.concatenate(parts) if len(parts) > 1 else parts[0]
                 return samples[np.subtract(self.picked, 1)] if self.picked else samples
 
             yield read
@@ -181,9 +217,8 @@ def _inspect_file(path: Path) -> _File:
                 "first order alone: W, X, Y and Z."
             )
         is_float = file.subtype in ("FLOAT", "DOUBLE")
-        if data and (data.frames, data.is_float) == (file.frames, is_float):
-            data = None
-        return _File(path, file.samplerate, file.channels, samples, is_fuma, data)
+        is_misread = data is not None and (data.frames, data.is_float) != (file.frames, is_float)
+        return _File(path, file.samplerate, file.channels, samples, is_fuma, data, is_misread)
 
 
 def _stamp(paths: Sequence[Path]) -> str:
@@ -196,7 +231,7 @@ def _opened(path: Path) -> soundfile.SoundFile:
         raise AsdlError(f"{path} does not exist. Paths in a manifest are relative to the manifest.")
     try:
         # soundfile cannot itself encode a name that is not UTF-8. Windows has none such.
-        return soundfile.SoundFile(path if os.name == "nt" else os.fsencode(path))
+        return _SoundFile(path if os.name == "nt" else os.fsencode(path))
     except (soundfile.LibsndfileError, TypeError) as error:
         reason = getattr(error, "error_string", "It has no header.")
         raise AsdlError(
@@ -220,12 +255,3 @@ def _check_stated_sizes(path: Path, file: soundfile.SoundFile, *, is_measured: b
             )
     if file.format in ("WAV", "WAVEX") and path.stat().st_size > 2**32 + 8 and not is_measured:
         raise AsdlError(f"{path} is over 4 GiB, which WAV cannot describe. Export it as RF64.")
-
-
-def _decode(file: soundfile.SoundFile, start: int, stop: int) -> Floats:
-    try:
-        file.seek(start)
-        samples: Floats = file.read(stop - start, "float32", always_2d=True)
-    except soundfile.LibsndfileError:
-        samples = np.empty((0, 0), np.float32)
-    return samples

@@ -1,7 +1,8 @@
 """Where the samples of a WAV, RF64 or W64 file really end, and what they are.
 
 libsndfile believes a WAV header's length, which a crashed recorder or a pipe never filled in. In
-W64 it takes extensible floats for integers. Such files are read here, and all others by it.
+W64 it takes extensible floats for integers. It is also slow. So it reads only other formats, and
+compressed samples.
 """
 
 import mmap
@@ -15,6 +16,7 @@ import numpy as np
 
 from asdl.features.arrays import Floats
 from asdl.features.errors import AsdlError
+from asdl.features.kernels.pcm import WORD_BYTES, deinterleaved
 
 _PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
 _B_FORMAT = bytes.fromhex("2107d3118644c8c1ca000000")  # how the GUID of an .amb file ends
@@ -51,24 +53,17 @@ class Data:
         return self.sample_bytes * self.channels
 
     def read(self, file: BinaryIO, start: int, stop: int) -> Floats:
+        """(channel, frame), with fewer frames if the file ends first."""
         file.seek(self.offset + start * self.frame_bytes)
-        return self.decoded(file.read((stop - start) * self.frame_bytes))
+        raw = file.read((stop - start) * self.frame_bytes + WORD_BYTES)
+        return self.decoded(raw, min(stop - start, len(raw) // self.frame_bytes))
 
-    def decoded(self, raw: bytes) -> Floats:
-        """(frame, channel), scaled as libsndfile does."""
-        width, count = self.sample_bytes, len(raw) // self.frame_bytes * self.channels
-        if self.is_float:
-            values = np.frombuffer(raw, f"<f{width}", count).astype(np.float32)
-        elif width == 1:
-            values = np.frombuffer(raw, np.uint8, count).astype(np.float32)
-            values -= 128
-            values /= 128
-        else:
-            padded = np.zeros((count, 4), np.uint8)
-            padded[:, -width:] = np.frombuffer(raw, np.uint8, count * width).reshape(count, width)
-            values = padded.view("<i4").astype(np.float32)
-            values /= 2**31
-        return values.reshape(-1, self.channels)
+    def decoded(self, raw: bytes, frames: int) -> Floats:
+        """The first frames of these bytes, as (channel, frame)."""
+        content = np.frombuffer(raw, np.uint8)
+        return deinterleaved(
+            content, frames, self.channels, self.sample_bytes, is_float=self.is_float
+        )
 
 
 @dataclass(frozen=True)
