@@ -3,11 +3,11 @@
 from functools import lru_cache
 
 import numpy as np
-import scipy.fft
 
 from asdl.features import geometry
 from asdl.features.arrays import Floats, Phasors
-from asdl.features.segments import Chain, delay_response, fft_size, filtered
+from asdl.features.kernels.phasors import random_phasors
+from asdl.features.segments import Chain, delay_response, fft_size, filtered, spectrum_of
 from asdl.features.settings import Settings
 from asdl.features.stft import Read
 
@@ -18,28 +18,37 @@ LOWEST_HZ = 20.0
 _BINS_PER_MIX = 16  # neighbouring bins, under 16 Hz in all, that share one mixing matrix
 
 
-def pink_noise(settings: Settings, key: int, field: SoundField) -> Read:
+def pink_noise(settings: Settings, key: int, field: SoundField, decimation: int = 1) -> Read:
     """Power ∝ 1/f from 20 Hz up, with an expected mean of 1 on each microphone.
 
-    Each segment is drawn in the frequency domain, from a seed of its own.
+    Each segment is drawn in the frequency domain, from a seed of its own. With `decimation`, a
+    power of 2, it is the low end of the same draw, at a sample rate that many times lower.
     """
     rate = settings.transform.sample_rate
-    size = fft_size(rate)
-    sources = settings.array.channels if isinstance(field, str) else 1
+    size = fft_size(rate) // decimation
+    sources, bins = settings.array.channels if isinstance(field, str) else 1, size // 2
+    amplitudes = _amplitudes(rate)[:bins] / np.float32(decimation)
+    unused_bins = fft_size(rate) // 2 - bins
+    drawn = np.zeros((sources, bins + 1), np.complex64)
 
     def segment(number: int) -> Floats:
-        rng = np.random.default_rng([key, number])
-        phases = rng.random((sources, size // 2), np.float32) * np.float32(2 * np.pi)
-        spectrum = np.zeros((sources, size // 2 + 1), np.complex64)
-        for part, wave in ((spectrum.real, np.cos(phases)), (spectrum.imag, np.sin(phases))):
-            if field == DIFFUSE:
-                wave = _mixed(wave, settings)
-            np.multiply(wave, _amplitudes(rate), out=part[:, :-1])
+        bits, spectrum = np.random.PCG64([key, number]), drawn
+        for row in spectrum:  # each step of the generator makes two phases
+            random_phasors(amplitudes, bits.random_raw(bins // 2).view(np.uint32), row)
+            bits.advance(unused_bins // 2)
+        if field == DIFFUSE:
+            spectrum = _mixed(spectrum, settings)
         if not isinstance(field, str):
-            spectrum = spectrum * _arrival(settings, field)
-        return np.asarray(scipy.fft.irfft(spectrum))
+            spectrum = spectrum * _arrival(settings, field)[:, : bins + 1]
+        return np.fft.irfft(spectrum)
 
     return Chain(segment, size, fade=size // 8).read
+
+
+def pink_power_above(sample_rate: int, decimation: int) -> float:
+    """The expected power of what `pink_noise` leaves out at that decimation."""
+    powers = np.square(_amplitudes(sample_rate), dtype=np.float64)
+    return float(powers[len(powers) // decimation :].sum() / powers.sum())
 
 
 def spatialised(mono: Read, samples: int, settings: Settings, key: int, field: SoundField) -> Read:
@@ -58,10 +67,7 @@ def spatialised(mono: Read, samples: int, settings: Settings, key: int, field: S
     def echoes(number: int) -> Phasors:
         rng = np.random.default_rng([key, number])
         bursts = rng.standard_normal((settings.array.channels, len(decay)), np.float32) * decay
-        response: Phasors = scipy.fft.rfft(bursts, size)
-        for part in (response.real, response.imag):
-            part[:, :-1] = _mixed(np.ascontiguousarray(part[:, :-1]), settings)
-        return response
+        return _mixed(spectrum_of(bursts, size), settings)
 
     return filtered(mono, samples, size, echoes, fade=size // 16)
 
@@ -81,10 +87,19 @@ def _arrival(settings: Settings, azimuth_deg: float) -> Phasors:
     return delay_response(-lead_m / settings.array.speed_of_sound, settings.transform.sample_rate)
 
 
-def _mixed(independent: Floats, settings: Settings) -> Floats:
-    """Values (mic, bin) that now have a diffuse field's coherence."""
-    bands = independent.reshape(len(independent), -1, _BINS_PER_MIX).transpose(1, 0, 2)
-    return np.asarray((_mixing(settings) @ bands).transpose(1, 0, 2).reshape(independent.shape))
+def _mixed(independent: Phasors, settings: Settings) -> Phasors:
+    """Spectra (mic, bin) that now have a diffuse field's coherence, in all but the last bin."""
+
+    def bands(spectra: Phasors) -> Floats:
+        """A view as (band, mic, the real and imaginary parts of its bins)."""
+        parts = spectra.view(np.float32)[:, :-2]
+        return parts.reshape(len(spectra), -1, 2 * _BINS_PER_MIX).transpose(1, 0, 2)
+
+    mixed = np.empty_like(independent)
+    mixed[:, -1] = independent[:, -1]
+    count = independent.shape[1] // _BINS_PER_MIX
+    np.matmul(_mixing(settings)[:count], bands(independent), out=bands(mixed))
+    return mixed
 
 
 @lru_cache(maxsize=1)

@@ -7,7 +7,6 @@ import hashlib
 from collections.abc import Callable
 
 import numpy as np
-import scipy.fft
 
 from asdl.features.arrays import Doubles, Floats, Phasors
 from asdl.features.stft import Read
@@ -36,11 +35,14 @@ class Chain:
         hop = self._size - self._fade
         numbers = range(start // hop, (stop - 1 + self._fade) // hop + 1)
         self._kept = {n: self._kept[n] if n in self._kept else self._faded(n) for n in numbers}
-        out = np.zeros((len(self._kept[numbers[0]]), stop - start), np.float32)
+        out = np.empty((len(self._kept[numbers[0]]), stop - start), np.float32)
+        filled = start
         for number, segment in self._kept.items():
             origin = number * hop - self._fade
             low, high = max(start, origin), min(stop, origin + self._size)
-            out[:, low - start : high - start] += segment[:, low - origin : high - origin]
+            out[:, low - start : filled - start] += segment[:, low - origin : filled - origin]
+            out[:, filled - start : high - start] = segment[:, filled - origin : high - origin]
+            filled = high
         return out
 
     def _faded(self, number: int) -> Floats:
@@ -48,6 +50,16 @@ class Chain:
         segment[:, : self._fade] *= self._rise
         segment[:, self._size - self._fade :] *= self._rise[::-1]
         return segment
+
+
+def spectrum_of(signals: Floats, size: int) -> Phasors:
+    """The real FFT of each row, with zeros after it up to that size.
+
+    NumPy is several times slower if it does the padding, or has no scale to apply.
+    """
+    padded = np.zeros((len(signals), size), np.float32)
+    np.multiply(signals, size, out=padded[:, : signals.shape[1]])
+    return np.fft.rfft(padded, norm="forward")
 
 
 def filtered(
@@ -65,13 +77,12 @@ def filtered(
         origin = number * (kept - fade) - fade - margin
         low, high = max(origin, 0), min(origin + size, samples)
         padded = np.pad(read(low, high), ((0, 0), (low - origin, origin + size - high)))
-        result: Floats = scipy.fft.irfft(scipy.fft.rfft(padded) * response(number))
-        return result[:, margin:-margin]
+        return np.fft.irfft(spectrum_of(padded, size) * response(number))[:, margin:-margin]
 
     return Chain(segment, kept, fade).read
 
 
 def delay_response(delays_s: Doubles, sample_rate: int) -> Phasors:
     """The frequency response (channel, bin) of some delays, for an FFT of `fft_size`."""
-    frequencies_hz = scipy.fft.rfftfreq(fft_size(sample_rate), 1 / sample_rate)
+    frequencies_hz = np.fft.rfftfreq(fft_size(sample_rate), 1 / sample_rate)
     return np.asarray(np.exp(-2j * np.pi * delays_s[:, None] * frequencies_hz), np.complex64)

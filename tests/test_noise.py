@@ -6,6 +6,9 @@ from asdl.features.mic_array import MicArray
 from asdl.features.noise import pink_noise, spatialised
 from asdl.features.segments import seed_key
 from asdl.features.settings import Settings
+from asdl.pipeline.execution.threads import Workers
+from asdl.pipeline.extraction.mixing import AddedNoise
+from asdl.pipeline.extraction.survey import noise_powers
 
 SETTINGS = Settings.derive(
     MicArray.at([[0, 0, 0], [0, 0.1, 0]]), sample_rate=16000, fps=30, sector_deg=55
@@ -61,6 +64,30 @@ def test_any_stretch_is_the_same_draw(noise, field):
     whole, read = noise(field)(0, 50_000), noise(field)
     for start, stop in [(40_000, 50_000), (0, 1), (12_000, 15_000), (14_335, 30_000)]:
         np.testing.assert_array_equal(read(start, stop), whole[:, start:stop])
+
+
+def test_the_draw_is_the_one_that_stores_already_hold():
+    size, fade = 16384, 2048
+    hz = np.arange(size // 2) * 16000 / size
+    power = (hz >= 20) / hz.clip(20)
+    rise = np.sin(np.pi / 2 * (np.arange(fade) + 0.5) / fade)
+    window = np.concatenate([rise, np.ones(size - 2 * fade), rise[::-1]])
+    chain = np.zeros((2, 3 * size))
+    for number in range(3):
+        turns = np.random.default_rng([7, number]).random((2, size // 2), np.float32)
+        spectrum = size * np.sqrt(power / (2 * power.sum())) * np.exp(2j * np.pi * turns)
+        chain[:, number * (size - fade) :][:, :size] += window * np.fft.irfft(spectrum, size)
+    found = pink_noise(SETTINGS, 7, "independent")(0, 40_000)
+    np.testing.assert_allclose(found, chain[:, fade:][:, :40_000], atol=1e-5)
+
+
+@pytest.mark.parametrize("field", ["independent", "diffuse", 30.0])
+@pytest.mark.parametrize(("samples", "within_db"), [(1601, 1e-5), (160_003, 0.005)])
+def test_the_measured_power_is_that_of_the_draw(field, samples, within_db):
+    noises = [AddedNoise(SETTINGS, samples, key, field) for key in range(6)]
+    true = [np.mean(noise.reader()(0, samples) ** 2, dtype=float) for noise in noises]
+    errors_db = 10 * np.log10(np.divide(noise_powers(noises, Workers(1)), true))
+    assert np.abs(errors_db).max() < within_db
 
 
 def test_seed_and_name_each_change_the_draw():

@@ -6,13 +6,15 @@ from typing import Self
 import numpy as np
 
 from asdl.features.mismatch import Mismatch
-from asdl.features.noise import SoundField, pink_noise, spatialised
+from asdl.features.noise import SoundField, pink_noise, pink_power_above, spatialised
 from asdl.features.segments import Chain, fft_size, seed_key
 from asdl.features.settings import Settings
 from asdl.features.stft import Read
 from asdl.pipeline.corpus.selection import CLEAN, noise_and_level
 from asdl.pipeline.extraction.playlist import Playlist
 from asdl.pipeline.store.records import Recipe, Source
+
+_SHORTEST_ESTIMATED_S, _MEASURED_BINS = 10, 2048  # the bins are 0.5 to 1 Hz wide
 
 
 @dataclass(frozen=True)
@@ -30,11 +32,28 @@ class AddedNoise:
         """That of an SNR which names no noise."""
         return cls(recipe.settings, samples, seed_key(recipe.seed, recording), recipe.noise)
 
-    def reader(self) -> Read:
-        """Each thread needs its own."""
+    @property
+    def measuring_decimation(self) -> int:
+        """By how much it may be decimated to measure its power.
+
+        Chance moves the power of pink noise almost wholly through its lowest kilohertz. In all but
+        short recordings, the rest is as expected to within 0.01 dB of the whole.
+        """
+        rate = self.settings.transform.sample_rate
+        if self.playlist or self.samples < _SHORTEST_ESTIMATED_S * rate:
+            return 1
+        return max(1, fft_size(rate) // (2 * _MEASURED_BINS))
+
+    @property
+    def unmeasured_power(self) -> float:
+        """Of what that decimation leaves out."""
+        return pink_power_above(self.settings.transform.sample_rate, self.measuring_decimation)
+
+    def reader(self, decimation: int = 1) -> Read:
+        """Each thread needs its own. Only pink noise can be decimated."""
         playlist = self.playlist
         if playlist is None:
-            return pink_noise(self.settings, self.key, self.field)
+            return pink_noise(self.settings, self.key, self.field, decimation)
         if playlist.channels < self.settings.array.channels:
             return spatialised(playlist.read, self.samples, self.settings, self.key, self.field)
         size = fft_size(playlist.sample_rate)

@@ -52,8 +52,10 @@ class _Moments:
 
     @classmethod
     def of(cls, samples: Floats) -> "_Moments":
+        """Overwrites the samples."""
         means = samples.mean(axis=1, keepdims=True)
-        energies = np.square(samples - means).sum(axis=1)
+        samples -= means
+        energies = np.square(samples, out=samples).sum(axis=1)
         return cls(samples.shape[1], means[:, 0].astype(np.float64), energies.astype(np.float64))
 
     @classmethod
@@ -83,9 +85,9 @@ class _Span:
         with self.audio.open() as read:
             for samples in _pieces(read, self.start, self.start + self.weight, context):
                 digest.update(samples.data)
-                pieces.append(_Moments.of(samples))
                 if self.recipe.format == 1:
                     energy += _energy(samples)
+                pieces.append(_Moments.of(samples))
         return digest.hexdigest(), _Moments.pooled(pieces), energy
 
 
@@ -99,10 +101,11 @@ class _NoiseSpan:
         return min(_SPAN, self.noise.samples - self.start)
 
     def __call__(self, context: WorkContext) -> float:
-        energy = 0.0
-        for samples in _pieces(self.noise.reader(), self.start, self.start + self.weight, context):
+        decimation, energy = self.noise.measuring_decimation, 0.0
+        start, stop = self.start // decimation, (self.start + self.weight) // decimation
+        for samples in _pieces(self.noise.reader(decimation), start, stop, context):
             energy += _energy(samples)
-        return energy
+        return energy * decimation
 
 
 def _pieces(read: Read, start: int, stop: int, context: WorkContext) -> Iterator[Floats]:
@@ -143,6 +146,7 @@ def noise_powers(noises: Sequence[AddedNoise], workers: Workers) -> list[float]:
     spans = [[_NoiseSpan(n, start) for start in range(0, n.samples, _SPAN)] for n in noises]
     return [
         float(np.sum(energies)) / (noise.samples * noise.settings.array.channels)
+        + noise.unmeasured_power
         for noise, energies in zip(noises, _run("Measuring noise", spans, workers), strict=True)
     ]
 
