@@ -21,6 +21,8 @@ from zipfile import ZipFile
 import numba
 import platformdirs
 from filelock import FileLock
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -88,6 +90,13 @@ def _save(folder: Path, archive: Path) -> None:
         archive.write_bytes(hashlib.sha256(zipped.getvalue()).digest() + zipped.getvalue())
 
 
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba's own first imports all that compiling needs, which takes longer than loading."""
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
+
 def _compile(function: Callable[..., None], signature: str) -> Any:
     archive = _cache_folder() / f"{function.__module__}.{function.__name__}"
     users_folder = numba.config.CACHE_DIR
@@ -99,7 +108,10 @@ def _compile(function: Callable[..., None], signature: str) -> Any:
                     held.enter_context(FileLock(f"{archive}.lock", timeout=_LOCK_TIMEOUT_S))
                 _restore(archive, Path(folder))  # another process may have written it meanwhile
             numba.config.CACHE_DIR = folder
-            compiled = numba.njit(signature, cache=True, **_OPTIONS)(function)
+            compiled = numba.njit(**_OPTIONS)(function)
+            compiled._cache = _QuickCache(function)
+            compiled.compile(signature)
+            compiled.disable_compile()
             if compiled.stats.cache_misses:
                 _save(Path(folder), archive)
             return compiled
