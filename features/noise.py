@@ -6,7 +6,7 @@ import numpy as np
 
 from asdl.features import geometry
 from asdl.features.arrays import Floats, Phasors
-from asdl.features.kernels.phasors import random_phasors
+from asdl.features.kernels.phasors import PHASES_PER_STEP, random_phasors
 from asdl.features.segments import Chain, delay_response, fft_size, filtered, spectrum_of
 from asdl.features.settings import Settings
 from asdl.features.stft import Read
@@ -28,14 +28,13 @@ def pink_noise(settings: Settings, key: int, field: SoundField, decimation: int 
     size = fft_size(rate) // decimation
     sources, bins = settings.array.channels if isinstance(field, str) else 1, size // 2
     amplitudes = _amplitudes(rate)[:bins] / np.float32(decimation)
-    unused_bins = fft_size(rate) // 2 - bins
     drawn = np.zeros((sources, bins + 1), np.complex64)
 
     def segment(number: int) -> Floats:
         bits, spectrum = np.random.PCG64([key, number]), drawn
-        for row in spectrum:  # each step of the generator makes two phases
-            random_phasors(amplitudes, bits.random_raw(bins // 2).view(np.uint32), row)
-            bits.advance(unused_bins // 2)
+        for row in spectrum:
+            random_phasors(amplitudes, bits, row)
+            bits.advance(fft_size(rate) // 2 // PHASES_PER_STEP)
         if field == DIFFUSE:
             spectrum = _mixed(spectrum, settings)
         if not isinstance(field, str):
