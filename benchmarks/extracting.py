@@ -7,10 +7,20 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from computing import grid_seconds
-from harness import Usage, asdl, noise_corpus, note, target
+import numpy as np
+import soundfile
+import yaml
+from computing import AUDIO, SECONDS, SETTINGS, grid_seconds
+from harness import RATE, Usage, asdl, best_seconds, noise_corpus, note, target
+
+from asdl.features.engine import Engine
+from asdl.features.kernels.simd import aligned_zeros
+from asdl.features.registry import planes_of
+from asdl.features.stft import excerpt
 
 _GRID = ("--features", "all", "--mics", "2..16")
+_NOISES = {"placed": {"from": 40}, "clips": {"audio": "clips"}}
+_OTHER_SNRS = ("clean,10", "diffuse:10", "placed:10", "clips:10")
 
 
 def _extract(manifest: Path, folder: Path, *words: object) -> tuple[Usage, int]:
@@ -51,7 +61,7 @@ def command(folder: Path) -> None:
         f"{used.wall_s:.1f} / {used.cpu_s:.1f} / {disk_s:.1f}",
     )
     note("torch's computing alone, s", f"{torch_s:.0f}")
-    target("CPU time / torch's", used.cpu_s / torch_s, most=0.5)
+    target("CPU time / torch's", used.cpu_s / torch_s, most=0.22)
     target(
         "wall / the larger of CPU a core and disk",
         used.wall_s / max(used.cpu_s / 2, disk_s),
@@ -59,6 +69,52 @@ def command(folder: Path) -> None:
     )
     target("MB a second of audio", size / 240e6, most=30)
     target("peak memory of both workers together, MB", used.peak_mb, most=1000)
+
+
+def _kernel_seconds(feature: str) -> float:
+    """CPU seconds a second of audio, from memory to a reused batch of planes."""
+    planes = planes_of(feature, tuple(range(len(AUDIO))), SETTINGS)
+    engine, span = Engine(SETTINGS, planes), (AUDIO.shape[1], SETTINGS, 0, 480 * SECONDS)
+    audio, starts = excerpt(lambda start, stop: AUDIO[:, start:stop], *span)
+    out = aligned_zeros(len(planes), engine.batch, SETTINGS.width)
+
+    def run() -> None:
+        for first in range(0, len(starts), engine.batch):
+            engine.fill(audio, starts[first : first + engine.batch], out)
+
+    return best_seconds(run)[0] / SECONDS
+
+
+def _with_noises(manifest: Path) -> Path:
+    """A copy that names a placed pink noise, and a diffuse one from mono clips."""
+    clips = manifest.with_name("clips") / "train"
+    clips.mkdir(parents=True, exist_ok=True)
+    for n, clip in enumerate(np.random.default_rng(0).normal(0, 0.1, (4, 10 * RATE))):
+        soundfile.write(clips / f"{n}.wav", clip, RATE)
+    copy = manifest.with_name("with_noises.yaml")
+    copy.write_text(yaml.safe_dump(yaml.safe_load(manifest.read_text()) | {"noises": _NOISES}))
+    return copy
+
+
+def one_feature(folder: Path) -> None:
+    def cpu_s(manifest: Path, snr: str) -> float:
+        return _extract(manifest, folder, "--features", "gcc-ref", "--snr", snr)[0].cpu_s
+
+    cpu_s(noise_corpus(folder, 1, 2), "10")  # compiles the kernels
+    manifest = _with_noises(noise_corpus(folder, 1, 600))
+    turns = [
+        (600 * _kernel_seconds("gcc-ref"), cpu_s(manifest, "clean"), cpu_s(manifest, "10"))
+        for _ in range(3)
+    ]
+    kernels, clean, noisy = np.min(turns, axis=0)
+    note(
+        "10 min of gcc-ref, CPU: kernels / clean / at 10 dB, s",
+        f"{kernels:.1f} / {clean:.1f} / {noisy:.1f}",
+    )
+    target("the command / its kernels", clean / kernels, most=2)
+    target("--snr 10 / clean", noisy / clean, most=1.5)
+    for snr in _OTHER_SNRS:
+        note(f"--snr {snr} / clean", f"{cpu_s(manifest, snr) / clean:.2f}")
 
 
 def workers(folder: Path) -> None:

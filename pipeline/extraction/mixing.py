@@ -37,7 +37,7 @@ class AddedNoise:
         """By how much it may be decimated to measure its power.
 
         Chance moves the power of pink noise almost wholly through its lowest kilohertz. In all but
-        short recordings, the rest is as expected to within 0.01 dB of the whole.
+        short recordings, taking the rest as expected errs by under 0.003 dB rms.
         """
         rate = self.settings.transform.sample_rate
         if self.playlist or self.samples < _SHORTEST_ESTIMATED_S * rate:
