@@ -39,7 +39,7 @@ def pink_noise(settings: Settings, key: int, field: SoundField, decimation: int 
             spectrum = _mixed(spectrum, settings)
         if not isinstance(field, str):
             spectrum = spectrum * _arrival(settings, field)[:, : bins + 1]
-        return np.fft.irfft(spectrum)
+        return np.asarray(np.fft.irfft(spectrum), np.float32)
 
     return Chain(segment, size, fade=size // 8).read
 

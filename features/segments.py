@@ -59,7 +59,7 @@ def spectrum_of(signals: Floats, size: int) -> Phasors:
     """
     padded = np.zeros((len(signals), size), np.float32)
     np.multiply(signals, size, out=padded[:, : signals.shape[1]])
-    return np.fft.rfft(padded, norm="forward")
+    return np.asarray(np.fft.rfft(padded, norm="forward"), np.complex64)
 
 
 def filtered(
@@ -77,7 +77,8 @@ def filtered(
         origin = number * (kept - fade) - fade - margin
         low, high = max(origin, 0), min(origin + size, samples)
         padded = np.pad(read(low, high), ((0, 0), (low - origin, origin + size - high)))
-        return np.fft.irfft(spectrum_of(padded, size) * response(number))[:, margin:-margin]
+        result = np.fft.irfft(spectrum_of(padded, size) * response(number))
+        return np.asarray(result[:, margin:-margin], np.float32)
 
     return Chain(segment, kept, fade).read
 
