@@ -23,6 +23,7 @@ import screening
 SECTIONS = {
     "computing": computing.run,
     "command": extracting.command,
+    "one-feature": extracting.one_feature,
     "workers": extracting.workers,
     "length": extracting.length,
     "many": limits.many,

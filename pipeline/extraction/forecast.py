@@ -6,6 +6,7 @@ import numpy as np
 
 from asdl.features.engine import Engine, batch_for, margin_of
 from asdl.pipeline.corpus.corpus import Corpus
+from asdl.pipeline.corpus.selection import CLEAN, noise_and_level
 from asdl.pipeline.extraction.plan import ExtractionPlan
 from asdl.pipeline.messages import counted, duration_text, size_text
 from asdl.pipeline.store import shards
@@ -14,7 +15,8 @@ from asdl.pipeline.store.banks import Bank
 _PROCESS_BYTES = 250e6
 _DISK_BYTES_PER_S = 300e6
 # Besides the kernels: decoding and surveying a sample, and converting, checking and writing a byte.
-_S_PER_SAMPLE, _S_PER_BYTE = 20e-9, 1e-9
+_S_PER_SAMPLE, _S_PER_BYTE = 8e-9, 1e-9
+_S_PER_NOISE_SAMPLE = 10e-9  # of pink noise; one from clips takes several times as long
 
 
 def _worker_bytes(bank: Bank) -> float:
@@ -56,6 +58,9 @@ def cost(plan: ExtractionPlan, corpus: Corpus, workers: int) -> str:
     audio = [corpus.audio[name] for name in {bank.source.id for bank in frames}]
     cpu_s = sum(speeds[bank.planes] * count for bank, count in frames.items())
     cpu_s += plan.bytes * _S_PER_BYTE + sum(a.samples * a.channels for a in audio) * _S_PER_SAMPLE
+    draws = {(b.source.id, noise_and_level(b.snr)[0]) for b in frames if b.snr != CLEAN}
+    noisy = [corpus.audio[name] for name, _ in draws]
+    cpu_s += sum(a.samples * a.channels for a in noisy) * _S_PER_NOISE_SAMPLE
     memory = _PROCESS_BYTES + workers * max(map(_worker_bytes, examples.values()), default=0)
     seconds = max(cpu_s / workers, plan.bytes / _DISK_BYTES_PER_S)
     return (

@@ -136,7 +136,7 @@ class Pipe:
             whole = int(min(len(self._held), self._bytes_left)) // frame_bytes * frame_bytes
             content, self._held = self._held[:whole], self._held[whole:]
             self._bytes_left -= whole
-            yield self._data.decoded(content).T
+            yield self._data.decoded(content, whole // frame_bytes)
         rest = self._peek(frame_bytes + 8)
         if len(rest) == frame_bytes + 8 and not wav.begins_metadata(rest):
             log.warning(
