@@ -12,8 +12,10 @@ from harness import RATE, best_seconds, note, target
 from asdl.features import compute
 from asdl.features.arrays import Floats
 from asdl.features.engine import BATCH, Engine
-from asdl.features.kernels.simd import aligned_zeros
+from asdl.features.kernels.simd import LANES, aligned_zeros
+from asdl.features.mic_array import MicArray
 from asdl.features.registry import KINDS, PAPER_FEATURES, planes_of
+from asdl.features.settings import Settings
 from asdl.features.stft import Stft, excerpt
 from asdl.pipeline.corpus.selection import find_subset
 from asdl.pipeline.simulation.studio import STUDIO
@@ -36,21 +38,36 @@ def _ms(seconds: float) -> str:
     return f"{1000 * seconds / SECONDS:.1f}"
 
 
-def _single(feature: str, least: float) -> None:
-    planes = planes_of(feature, tuple(range(16)), SETTINGS)
-    baseline, shape = baselines.Torch(SETTINGS, planes), (len(planes), 480 * SECONDS, 64)
-    rig = {"sample_rate": RATE, "mics": STUDIO.array.mics, "fps": 30, "field_of_view": 55}
-    runs = {
-        "asdl": partial(compute, AUDIO, feature=feature, **rig),
-        "torch": lambda: baseline(AUDIO, np.empty(shape, np.float32)),
-    }
-    if feature in ("gcc-ref", "salsa-lite"):
-        runs["script"] = partial(baselines.script, feature, AUDIO)
-    for run in list(runs.values())[1:]:
-        _check(runs["asdl"](), run())
-    times = best_seconds(*runs.values())
-    note(f"{feature}: ms a second, {' / '.join(runs)}", " / ".join(map(_ms, times)))
-    target(f"{feature}: torch / asdl", times[1] / times[0], least=least)
+def _single(feature: str, mics: np.ndarray, audio: Floats) -> list[float]:
+    """CPU seconds for asdl, for torch and, where there is one, for the script."""
+    settings = Settings.derive(MicArray.at(mics), sample_rate=RATE, fps=30, sector_deg=55)
+    planes = planes_of(feature, tuple(range(len(mics))), settings)
+    baseline, shape = baselines.Torch(settings, planes), (len(planes), 480 * SECONDS, 64)
+    rig = {"sample_rate": RATE, "mics": mics, "fps": 30, "field_of_view": 55}
+    runs = [
+        partial(compute, audio, feature=feature, **rig),
+        lambda: baseline(audio, np.empty(shape, np.float32)),
+    ]
+    if feature in ("gcc-ref", "salsa-lite") and len(mics) == 16:
+        runs.append(partial(baselines.script, feature, audio))
+    for run in runs[1:]:
+        _check(runs[0](), run())
+    return best_seconds(*runs)
+
+
+def _singles() -> None:
+    positions = SETTINGS.array.positions
+    for count in (4, 16):
+        mics = positions[list(find_subset(count, STUDIO.array.named_subsets, SETTINGS))]
+        for feature in PAPER_FEATURES:
+            times, name = _single(feature, mics, AUDIO[:count]), f"{feature}, {count} mics"
+            names = " / ".join(("asdl", "torch", "script")[: len(times)])
+            note(f"{name}: ms a second, {names}", " / ".join(map(_ms, times)))
+            target(f"{name}: torch / asdl", times[1] / times[0], least=5)
+    # The studio's array has both of the symmetries that save work in beams. This has neither.
+    scattered = positions + np.random.default_rng(0).uniform(-0.005, 0.005, positions.shape)
+    ours, theirs = _single("bf15", scattered, AUDIO)
+    note("bf15, 16 scattered mics: torch / asdl", f"{theirs / ours:.3g}")
 
 
 def _salsa(count: int) -> None:
@@ -82,7 +99,10 @@ def grid_seconds() -> tuple[float, float]:
 
 
 def _stages() -> None:
-    """Each kernel's arithmetic rate, against what a large matrix product reaches."""
+    """Each kernel's arithmetic rate, against what a large matrix product reaches.
+
+    Operations are those of the plain algorithm, of which the kernels skip many.
+    """
     a = torch.randn(1024, 1024)
     peak = 2 * 1024**3 / best_seconds(lambda: a @ a)[0]
     note("sgemm, GFLOP/s", f"{peak / 1e9:.0f}")
@@ -106,11 +126,11 @@ def _stages() -> None:
 
 def run(_: Path) -> None:
     torch.set_num_threads(1)
-    for feature, least in (("gcc-ref", 2.5), ("gcc", 3), ("bf15", 2.5), ("salsa-lite", 1.5)):
-        _single(feature, least)
+    note("lanes", str(LANES))
+    _singles()
     for count in (4, 16):
         _salsa(count)
     ours, theirs = grid_seconds()
     note("whole grid: ms a second, asdl / torch", f"{1000 * ours:.1f} / {1000 * theirs:.1f}")
-    target("whole grid: torch / asdl", theirs / ours, least=4)
+    target("whole grid: torch / asdl", theirs / ours, least=8)
     _stages()

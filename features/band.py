@@ -25,8 +25,13 @@ def spectrum_end_hz(read: Read, samples: int, sample_rate: int) -> float:
     if samples < _SIZE:
         return nyquist
     starts = np.linspace(0, samples - _SIZE, _FRAMES).astype(int).tolist()
-    frames = np.stack([read(start, start + _SIZE)[[0, -1]] for start in starts])
-    powers = (np.abs(np.fft.rfft(frames * _WINDOW)) ** 2).sum(axis=1)
+    if samples <= _FRAMES * _SIZE:  # the frames overlap
+        ends = read(0, samples)[[0, -1]]
+        frames = sliding_window_view(ends, _SIZE, axis=1)[:, starts].swapaxes(0, 1)
+    else:
+        frames = np.stack([read(start, start + _SIZE).take([0, -1], axis=0) for start in starts])
+    spectra = np.fft.rfft(frames * _WINDOW)
+    powers = (spectra.real**2 + spectra.imag**2).sum(axis=1)
     powers = powers[powers.sum(axis=1) > 0]
     if not len(powers):
         return nyquist

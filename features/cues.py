@@ -28,13 +28,14 @@ from asdl.features.kernels.simd import (
     spread,
     sqrt,
     store,
-    transpose,
+    store_interleaved,
 )
 
 BINS, BIN_HZ = 64, 93.75  # the linear bins of the paper's transform
 CUES = 8
 
 _VOTING_FRAMES = 4
+_PARTIAL_SUMS = 16  # of a sum over bins, which then rounds alike with any count of lanes
 _SLOW, _FAST = 1 / 150, 1 / 4  # the share of a running mean that a new frame takes
 _FLOOR_FRAMES = 150  # the floor is the least level of the last one or two such stretches
 _DEAD = 10**-2.5  # of the microphones' mean power
@@ -99,7 +100,7 @@ class Observer:
 
 @inline
 def _read(rows: Floats, row: int, at: int) -> Lanes:
-    """Eight complex bins of rows (row, real or imaginary, bin)."""
+    """A vector of complex bins of rows (row, real or imaginary, bin)."""
     width = rows.shape[2]
     return join(load(rows, 2 * row * width + at), load(rows, (2 * row + 1) * width + at))
 
@@ -121,13 +122,14 @@ def _ratio(over: Lanes, under: Lanes, lowest_db: float, highest_db: float) -> La
 
 @inline
 def _frame_power(spectrum: Floats, mic: int, scratch: Floats) -> float:
-    lanes = spread(0.0)
-    for at in range(0, BINS, LANES):
-        lanes += power(_read(spectrum, mic, at))
-    store(scratch, 0, lanes)
+    for first in range(0, _PARTIAL_SUMS, LANES):
+        lanes = spread(0.0)
+        for at in range(first, BINS, _PARTIAL_SUMS):
+            lanes += power(_read(spectrum, mic, at))
+        store(scratch, first, lanes)
     total = 0.0
-    for lane in range(LANES):
-        total += item(scratch, lane)
+    for part in range(_PARTIAL_SUMS):
+        total += item(scratch, part)
     return total / BINS
 
 
@@ -162,7 +164,7 @@ def _observe(
     cues: Floats,
     cross: Floats,
 ) -> None:
-    """Eight neighbouring bins share each instruction, and a frame's work stays in cache."""
+    """Neighbouring bins share each instruction, and a frame's work stays in cache."""
     mics = spectra.shape[1]
     for frame in range(len(spectra)):
         spectrum, seen = spectra[frame], frames[0]
@@ -210,7 +212,9 @@ def _observe(
             store(levels, _MEAN + at, mean)
             store(levels, _LEAST + at, lowest)
             store(levels, _LEAST_BEFORE + at, earlier)
-            by_bin = transpose(
+            store_interleaved(
+                cues[frame],
+                at * CUES,
                 _ratio(level, spread(usual), -60, 30) + 1.0,
                 _ratio(level, if_less(lowest, earlier, lowest, earlier), -10, 45) - 0.5,
                 _ratio(level, mean, -30, 25),
@@ -220,8 +224,6 @@ def _observe(
                 _follow_steady(units, steady, at + 1, slow) * (2 / live**2) - 0.5,
                 spread(0.0),  # `_vote` gives the last
             )
-            for lane in range(LANES):
-                store(cues[frame], (at + lane) * CUES, by_bin[lane])
             make_up = mics * (mics - 1) * a_pair  # for the pairs that a dead microphone loses
             for pair in range(len(pairs)):
                 first = _read(units, pairs[pair, 0], at + 1)

@@ -1,17 +1,19 @@
 """Run one STFT, and the kernels of any list of planes on it."""
 
 from collections.abc import Iterable, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from asdl.features.arrays import Floats, Ints
-from asdl.features.kernels.simd import LANES, aligned_zeros
+from asdl.features.kernels.simd import LANES, aligned_empty
 from asdl.features.planes import Fill, Plane
 from asdl.features.registry import find_kind
 from asdl.features.settings import Settings
 from asdl.features.stft import Read, Stft, excerpt
 
 BATCH = 32  # frames at a time: 1 MB of spectra for 16 microphones, which stays in cache
-_STEP = 160  # frames whose audio is copied at a time
+_STEP = 160  # frames whose audio is read at a time, from this many channels or more:
+_STEP_CHANNELS = 16
+_FEW_MICS = 4
 
 
 def whole_tiles(frames: int) -> int:
@@ -42,9 +44,13 @@ class Engine:
     def __init__(self, settings: Settings, planes: Sequence[Plane]) -> None:
         self._settings, self._count = settings, len(planes)
         self.margin = margin_of(planes)
-        self.batch = batch_for(self.margin)
         mics = sorted({mic for plane in planes for mic in plane.mics})
-        self._stft = Stft(settings, mics, self.batch + 2 * self.margin)
+        # With few microphones, short batches and steps would spend their time in Python.
+        self.batch = _STEP if len(mics) <= _FEW_MICS else batch_for(self.margin)
+        self._step = _STEP * max(_STEP_CHANNELS // settings.array.channels, 1)
+        is_linear = all(find_kind(name).linear for name in {plane.kind for plane in planes})
+        top_bin = int(settings.linear_bins[-1]) if is_linear else None
+        self._stft = Stft(settings, mics, self.batch + 2 * self.margin, top_bin)
         self._fills: list[tuple[slice, slice, Fill]] = []
         done = 0
         for name, group in groupby(planes, lambda plane: plane.kind):
@@ -68,9 +74,12 @@ class Engine:
 
     def compute(self, read: Read, samples: int, first: int, stop: int) -> Floats:
         """Frames first:stop of a recording, as (plane, frame, bin)."""
-        out = aligned_zeros(self._count, whole_tiles(stop - first), self._settings.width)
-        for done in range(0, stop - first, _STEP):
-            part, at = out[:, done : done + _STEP], first + done
+        out = aligned_empty(self._count, whole_tiles(stop - first), self._settings.width)
+        # Audio at either end of the recording is copied to reflect it, so those steps are short.
+        frames = out.shape[1]
+        last = max(frames - 2 * LANES - self.margin, 0) // self.batch * self.batch
+        for done, end in pairwise(sorted({0, *range(self.batch, last, self._step), last, frames})):
+            part, at = out[:, done:end], first + done
             span = at - self.margin, at + part.shape[1] + self.margin
             self.fill(*excerpt(read, samples, self._settings, *span), part, follows=done > 0)
         return out[:, : stop - first]

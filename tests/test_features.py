@@ -79,6 +79,54 @@ def test_equals_numpy_twin(name, rate, fps, view, width, n_fft):
     np.testing.assert_array_equal(audio, before)
 
 
+@pytest.mark.parametrize(
+    ("rate", "n_fft", "width"),
+    [(12000, 64, 16), (12000, 256, 48), (16000, 2048, 80), (16000, 4096, 528)],
+)
+def test_equals_numpy_twin_at_any_size(rate, n_fft, width):
+    audio, mics = noise(4, 3000), MICS / 2
+    for name in ("gcc", "magphase", "bf3"):
+        ours = features(audio, name, rate, mics, window=n_fft, width=width)
+        twins.assert_same(ours, twins.feature(name, audio, rate, mics, 30, width, n_fft), 1e-4)
+
+
+LINE = [[0.3, y, 0] for y in (0.1, -0.1, 0.3, 0.13, 0.07)]
+SHAPES = {
+    "even line": LINE,
+    "uneven line": LINE[:4],
+    "square": [[0.1, 0, 0], [0, 0.1, 0], [-0.1, 0, 0], [0, -0.1, 0]],
+    "tilted pair": [[0, 0.1, 0], [0, -0.1, 0.1]],
+    "scattered": MICS,
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_beams_that_share_sums_are_as_they_would_be_alone(shape):
+    mics = np.array(SHAPES[shape])
+    audio, looks = noise(len(mics), 4800), twins.LOOKS["bf7"]
+    ours = features(audio, "bf7", mics=mics)
+    twins.assert_same(ours, twins.feature("bf7", audio, 48000, mics), 1e-4)
+    many = sorted([*looks, -150, 165, 180])
+    together = features(audio, beams.steered_name(many), mics=mics)
+    np.testing.assert_array_equal(together[1:-2], ours)
+    for look, plane in zip(many, together, strict=True):
+        np.testing.assert_array_equal(features(audio, f"bf@{look}", mics=mics)[0], plane)
+
+
+@pytest.mark.parametrize("rate", [48000, 96000])
+def test_linear_bins_are_the_same_beside_planes_that_need_every_bin(rate):
+    audio = noise(4, 4800)
+    beside = features(audio, "mic-salsa", rate)[4:]
+    np.testing.assert_array_equal(beside, features(audio, "salsa-lite", rate)[1:])
+
+
+def test_the_layout_of_the_audio_in_memory_does_not_matter():
+    audio = noise(4, 200_000)
+    expected = features(audio, "logmel")
+    for same in (np.asfortranarray(audio), audio[::-1].copy()[::-1], audio.repeat(2, 1)[:, ::2]):
+        np.testing.assert_array_equal(features(same, "logmel"), expected)
+
+
 @pytest.mark.parametrize("name", ["gcc-ref", "salsa-lite", "logmel"])
 def test_equals_the_authors_program(name, data):
     audio, rate = sf.read(data / "reference-features/input.flac")

@@ -1,4 +1,4 @@
-"""The cache of compiled kernels, and processors that cannot convert float16."""
+"""The cache of compiled kernels, and processors of other kinds."""
 
 import os
 import subprocess
@@ -10,8 +10,10 @@ import numba
 import numpy as np
 import pytest
 
+from asdl.features import compute
 from asdl.features.kernels import jit
 from asdl.features.kernels.packing import pack, unpack
+from asdl.features.kernels.simd import LANES
 
 
 def double(values):
@@ -101,3 +103,29 @@ def test_float16_has_the_same_bits_without_f16c(tmp_path):
         np.testing.assert_array_equal(generic["widened"], generic["exact"])
     for name, native in conversions().items():
         assert generic[name].tobytes() == native.tobytes()
+
+
+def planes_and_sums():
+    """With 48 bins, which are an odd count of 16-lane vectors. benchmarks/lanes.py has the rest."""
+    audio = np.random.default_rng(0).standard_normal((2, 4000))
+    rig = {"sample_rate": 16000, "mics": [[0, -0.1, 0], [0, 0.1, 0]], "field_of_view": 55}
+    planes = compute(audio, feature="magphase", fps=30, width=48, window=1024, **rig)
+    stored, sums = np.empty((4, 2 * planes[0].size), np.uint8), np.zeros((4, 2, 48))
+    pack(planes, stored, 0, 2, sums)
+    unpack(stored, 0, 2, 1, planes[:, 0].copy(), planes[:, 1].copy(), read := planes.copy())
+    return {"planes": planes, "sums": sums, "read": read}
+
+
+def test_bits_are_the_same_with_the_other_count_of_lanes(tmp_path):
+    program = (
+        "import sys, numpy, test_kernels as t; "
+        "numpy.savez(sys.argv[1], lanes=t.LANES, cache=str(t.jit._cache_folder()), "
+        "**t.planes_and_sums())"
+    )
+    lanes = 8 if LANES == 16 else 16
+    env = os.environ | {"ASDL_LANES": str(lanes), "PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run([sys.executable, "-c", program, tmp_path / "out.npz"], env=env, check=True)
+    other = np.load(tmp_path / "out.npz")
+    assert other["lanes"] == lanes and other["cache"] != str(jit._cache_folder())
+    for name, ours in planes_and_sums().items():
+        assert other[name].tobytes() == ours.tobytes()

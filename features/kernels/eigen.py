@@ -10,10 +10,10 @@ A matrix is (row, column, real or imaginary, lane), and a vector (row, real or i
 import math
 
 from asdl.features.arrays import Floats
-from asdl.features.kernels.fft import BIN
 from asdl.features.kernels.jit import inline
 from asdl.features.kernels.maths import add_product, power
 from asdl.features.kernels.simd import (
+    BIN,
     Lanes,
     conj,
     if_less,

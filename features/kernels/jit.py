@@ -22,6 +22,8 @@ import numba
 import platformdirs
 from filelock import FileLock
 
+from asdl.features.kernels.simd import LANES
+
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -63,7 +65,7 @@ def _cache_folder() -> Path:
     for source in sorted(Path(__file__).parent.parent.rglob("*.py")):
         digest.update(source.read_bytes())
     root = numba.config.CACHE_DIR or platformdirs.user_cache_dir("asdl")
-    return Path(root) / f"kernels-{digest.hexdigest()[:16]}"
+    return Path(root) / f"kernels-{digest.hexdigest()[:16]}-{LANES}"
 
 
 def _restore(archive: Path, folder: Path) -> bool:

@@ -1,27 +1,43 @@
-"""Eight-lane real and complex vectors for Numba, lowered straight to LLVM vector instructions.
+"""Real and complex vectors for Numba, lowered straight to LLVM vector instructions.
 
-Kernels use `+ - * /` on them, mixed freely with scalars. LLVM maps the eight lanes to whatever the
-processor has. Loads and stores count float32 elements from an array's first one and check no
-bounds: the Python wrapper of each kernel is responsible for shapes.
+Kernels use `+ - * /` on them, mixed freely with scalars. They have 16 lanes where the processor has
+AVX-512, and otherwise 8, which LLVM maps to whatever there is. No result's bits may depend on the
+count. Loads and stores count float32 elements from an array's first one and check no bounds: the
+Python wrapper of each kernel is responsible for shapes.
 """
 
+import math
 import operator
+import os
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from asdl.features.arrays import Floats
+from asdl.features.errors import check_choice
 
-LANES = 8
+
+def _lane_count() -> int:
+    if chosen := os.environ.get("ASDL_LANES"):
+        check_choice("ASDL_LANES", chosen, ("8", "16"))
+        return int(chosen)
+    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    return 16 if "+avx512f" in features.split(",") else 8
+
+
+LANES = _lane_count()
+BIN = 2 * LANES  # float32 elements in one complex vector
 Lanes = Any  # a real or complex vector; it exists only in compiled code
 
 _INT = ir.IntType(32)
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_QUAD = ir.VectorType(ir.FloatType(), 4)
 _INTS = ir.VectorType(_INT, LANES)
 _PAIR = ir.LiteralStructType([_VECTOR, _VECTOR])
 _FUSE = ("contract",)  # allows fused multiply-add, and no other reordering
@@ -29,8 +45,16 @@ _FUSE = ("contract",)  # allows fused multiply-add, and no other reordering
 
 def aligned_zeros(*shape: int) -> Floats:
     """A float32 array that starts on a cache line, so that no vector straddles two."""
-    size = int(np.prod(shape))
-    memory = np.zeros(size + 16, np.float32)
+    return _aligned(np.zeros, shape)
+
+
+def aligned_empty(*shape: int) -> Floats:
+    return _aligned(np.empty, shape)
+
+
+def _aligned(allocate: Callable[..., Floats], shape: tuple[int, ...]) -> Floats:
+    size = math.prod(shape)
+    memory = allocate(size + 16, np.float32)
     skip = -memory.ctypes.data % 64 // 4
     return memory[skip : skip + size].reshape(shape)
 
@@ -69,25 +93,57 @@ class Emitter:
     def pair(self, real: Any, imag: Any) -> Any:
         return self.ir.insert_value(self.ir.insert_value(_PAIR(None), real, 0), imag, 1)
 
-    def element(self, skip: int = 0) -> Any:
-        """The address of element `arguments[1] + skip` of the array `arguments[0]`."""
-        array = self.context.make_array(self.types[0])(self.context, self.ir, self.values[0])
-        offset = self.context.cast(self.ir, self.values[1], self.types[1], types.intp)
-        return self.ir.gep(array.data, [self.ir.add(offset, offset.type(skip))])
+    def element(self, skip: int = 0, array: int = 0) -> Any:
+        """The address of element `arguments[array + 1] + skip` of `arguments[array]`."""
+        kind, offset_kind = self.types[array : array + 2]
+        data = self.context.make_array(kind)(self.context, self.ir, self.values[array]).data
+        offset = self.context.cast(self.ir, self.values[array + 1], offset_kind, types.intp)
+        return self.moved(self.moved(data, offset), skip)
 
-    def load(self, skip: int = 0, kind: Any = _VECTOR) -> Any:
-        return self.ir.load(self.ir.bitcast(self.element(skip), kind.as_pointer()), align=1)
+    def moved(self, address: Any, elements: Any) -> Any:
+        count = _INT(elements) if isinstance(elements, int) else elements
+        return self.ir.gep(address, [count])
+
+    def load_at(self, address: Any, kind: Any = _VECTOR) -> Any:
+        return self.ir.load(self.ir.bitcast(address, kind.as_pointer()), align=1)
+
+    def store_at(self, address: Any, value: Any) -> None:
+        self.ir.store(value, self.ir.bitcast(address, value.type.as_pointer()), align=1)
+
+    def load(self, skip: int = 0, kind: Any = _VECTOR, array: int = 0) -> Any:
+        return self.load_at(self.element(skip, array), kind)
 
     def store(self, value: Any, skip: int = 0) -> None:
-        self.ir.store(value, self.ir.bitcast(self.element(skip), value.type.as_pointer()), align=1)
+        self.store_at(self.element(skip), value)
 
-    def call(self, name: str, value: Any) -> Any:
-        kind = ir.FunctionType(_VECTOR, [_VECTOR])
+    def call(self, name: str, *values: Any) -> Any:
+        kind = ir.FunctionType(_VECTOR, [_VECTOR] * len(values))
         function = cgutils.get_or_insert_function(self.ir.module, kind, f"llvm.{name}.v{LANES}f32")
-        return self.ir.call(function, [value])
+        return self.ir.call(function, values)
 
     def shuffle(self, first: Any, second: Any, order: list[int]) -> Any:
-        return self.ir.shuffle_vector(first, second, _INTS(order))
+        return self.ir.shuffle_vector(first, second, ir.VectorType(_INT, len(order))(order))
+
+    def load_quads(self, addresses: list[Any]) -> Any:
+        """A vector of the four elements at each address."""
+        count = len(addresses)
+        if count == 1:
+            return self.load_at(addresses[0], _QUAD)
+        low, high = addresses[: count // 2], addresses[count // 2 :]
+        return self.shuffle(self.load_quads(low), self.load_quads(high), list(range(4 * count)))
+
+    def transpose_quads(self, rows: list[Any]) -> list[Any]:
+        """Transpose each group of four lanes of four vectors. No shuffle crosses between groups."""
+
+        def mixed(first: Any, second: Any, order: tuple[int, ...]) -> Any:
+            return self.shuffle(first, second, [at + i for at in range(0, LANES, 4) for i in order])
+
+        columns = []
+        for i in (0, 2):
+            zipped = (i, LANES + i, i + 1, LANES + i + 1)
+            upper, lower = mixed(rows[0], rows[1], zipped), mixed(rows[2], rows[3], zipped)
+            columns += [mixed(upper, lower, (j, j + 1, LANES + j, LANES + j + 1)) for j in (0, 2)]
+        return columns
 
     def _spread(self, scalar: Any) -> Any:
         one = self.ir.insert_element(_VECTOR(None), scalar, _INT(0))
@@ -165,7 +221,7 @@ def load(e: Emitter) -> Any:
 
 @primitive(COMPLEX)
 def load_complex(e: Emitter) -> Any:
-    """load_complex(array, offset): eight real parts, then eight imaginary parts."""
+    """load_complex(array, offset): the real parts, then the imaginary parts."""
     return e.pair(e.load(), e.load(LANES))
 
 
@@ -176,6 +232,15 @@ def store(e: Emitter) -> None:
     e.store(real)
     if imag is not None:
         e.store(imag, LANES)
+
+
+@primitive(types.none)
+def prefetch(e: Emitter) -> None:
+    """prefetch(array, offset): start to bring that element's cache line in, to be written."""
+    address = e.element()
+    kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
+    function = cgutils.get_or_insert_function(e.ir.module, kind, "llvm.prefetch.p0")
+    e.ir.call(function, [address, _INT(1), _INT(3), _INT(1)])  # to write; keep it near; data
 
 
 @primitive(REAL)
@@ -253,19 +318,26 @@ def split_exponent(e: Emitter) -> Any:
     )
 
 
-@primitive(types.UniTuple(REAL, LANES))
-def transpose(e: Emitter) -> Any:
-    """transpose(row0, ..., row7): the eight columns."""
-    rows = list(e.values)
-    steps = (
-        (1, [0, 8, 1, 9, 4, 12, 5, 13], 2),
-        (2, [0, 1, 8, 9, 4, 5, 12, 13], 2),
-        (4, [0, 1, 2, 3, 8, 9, 10, 11], 4),
-    )
-    for distance, low, shift in steps:
-        for i in range(LANES):
-            if not i & distance:
-                a, b = rows[i], rows[i + distance]
-                rows[i] = e.shuffle(a, b, low)
-                rows[i + distance] = e.shuffle(a, b, [lane + shift for lane in low])
-    return cgutils.pack_array(e.ir, [rows[i] for i in (0, 2, 1, 3, 4, 6, 5, 7)])
+@primitive(types.UniTuple(REAL, 4))
+def load_lanes(e: Emitter) -> Any:
+    """load_lanes(array, offset): that lane and the next three, of `LANES` vectors in a row."""
+    vectors = [e.element(n * LANES) for n in range(LANES)]
+    rows = [e.load_quads(vectors[first::4]) for first in range(4)]
+    return cgutils.pack_array(e.ir, e.transpose_quads(rows))
+
+
+@primitive(types.none)
+def store_interleaved(e: Emitter) -> None:
+    """store_interleaved(array, offset, *values): lane 0 of each, then lane 1 of each, and so on.
+
+    The count of values is a power of 2.
+    """
+    vectors = list(e.values[2:])
+    half, order = len(vectors) // 2, [lane + part for lane in range(LANES) for part in (0, LANES)]
+    for _ in range(half.bit_length()):
+        pairs = zip(vectors[:half], vectors[half:], strict=True)
+        vectors = [
+            e.shuffle(*two, some) for two in pairs for some in (order[:LANES], order[LANES:])
+        ]
+    for n, vector in enumerate(vectors):
+        e.store(vector, n * LANES)

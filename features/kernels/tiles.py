@@ -2,28 +2,28 @@
 
 from asdl.features.arrays import Floats, Ints
 from asdl.features.kernels.jit import inline
-from asdl.features.kernels.maths import decibels
-from asdl.features.kernels.simd import LANES, item, load, spread, store, transpose
+from asdl.features.kernels.simd import LANES, item, load, load_lanes, prefetch, spread, store
+
+_CACHE_LINE = 16  # float32 elements
+
+
+@inline
+def prefetch_tile(plane: Floats, tile: int) -> None:
+    """Called before a tile's values are computed, it saves waiting for memory to write them."""
+    size = LANES * plane.shape[1]
+    for at in range(tile * size, (tile + 1) * size, _CACHE_LINE):
+        prefetch(plane, at)
 
 
 @inline
 def write_tile(values: Floats, plane: Floats, tile: int) -> None:
-    """Copy values (bin, lane) to the tile's eight rows of the plane."""
+    """Copy values (bin, lane) to the tile's rows of the plane."""
     width = plane.shape[1]
     for first in range(0, width, LANES):
-        at = first * LANES
-        rows = transpose(
-            load(values, at),
-            load(values, at + LANES),
-            load(values, at + 2 * LANES),
-            load(values, at + 3 * LANES),
-            load(values, at + 4 * LANES),
-            load(values, at + 5 * LANES),
-            load(values, at + 6 * LANES),
-            load(values, at + 7 * LANES),
-        )
-        for lane in range(LANES):
-            store(plane, (tile * LANES + lane) * width + first, rows[lane])
+        for lane in range(0, LANES, 4):
+            rows = load_lanes(values, first * LANES + lane)
+            for i in range(4):
+                store(plane, (tile * LANES + lane + i) * width + first, rows[i])
 
 
 @inline
@@ -43,10 +43,3 @@ def mel_bands(powers: Floats, edges: Ints, slopes: Floats, values: Floats) -> No
         if edge:
             store(values, (edge - 1) * LANES, falling)
         risen = rising
-
-
-@inline
-def log_mel(powers: Floats, edges: Ints, slopes: Floats, values: Floats) -> None:
-    mel_bands(powers, edges, slopes, values)
-    for band in range(len(edges) - 2):
-        store(values, band * LANES, decibels(load(values, band * LANES)))

@@ -1,6 +1,11 @@
 """Log-mel spectrograms of super-directive beams: w = A⁻¹d / (dᴴA⁻¹d), output wᴴX.
 
 d is the far-field steering vector, and A the coherence of a diffuse field plus diagonal loading.
+
+The output is P - iQ, where P = Σ x Re w and Q = Σ x Im w. Two symmetries each halve that work.
+Looks with opposite delays, such as ±θ from a line or a panel, have conjugate weights, so they share
+P and Q. And if half a turn about the vertical takes the array into itself, then microphones that
+change places have conjugate weights, so P needs only their sum, and Q their difference.
 """
 
 import re
@@ -11,13 +16,23 @@ from itertools import groupby
 import numpy as np
 
 from asdl.features import geometry, mel
-from asdl.features.arrays import Floats, Ints, Phasors
+from asdl.features.arrays import Doubles, Floats, Ints, Phasors
 from asdl.features.errors import AsdlError
-from asdl.features.kernels.fft import BIN
-from asdl.features.kernels.jit import kernel
-from asdl.features.kernels.maths import add_product, power
-from asdl.features.kernels.simd import LANES, aligned_zeros, item, join, load_complex, store
-from asdl.features.kernels.tiles import log_mel, write_tile
+from asdl.features.kernels.jit import inline, kernel
+from asdl.features.kernels.maths import decibels, power
+from asdl.features.kernels.simd import (
+    BIN,
+    LANES,
+    Lanes,
+    aligned_empty,
+    item,
+    join,
+    load,
+    load_complex,
+    store,
+    times_i,
+)
+from asdl.features.kernels.tiles import prefetch_tile, write_tile
 from asdl.features.planes import OUT, Feature, Fill, Plane, Subset
 from asdl.features.settings import Settings
 from asdl.features.stft import SPECTRA, Spectra
@@ -26,7 +41,8 @@ BF3 = (-20, 0, 20)
 BF7 = (-45, -30, -15, 0, 15, 30, 45)
 BF15 = (-45, *range(-30, 31, 5), 45)
 STEERED = "bf@"
-_GROUP = 5  # beams summed at once: ten accumulators fill AVX2's registers without spilling
+_GROUP = 4  # beams at once, as two of P and Q: eight sums, which AVX2's registers hold
+_DECIMALS = 12  # of metres: lengths that agree to so many are equal
 
 
 def feature(azimuths_deg: Sequence[float]) -> Feature:
@@ -53,13 +69,16 @@ def steered_name(azimuths_deg: Sequence[float]) -> str:
 
 def weights(settings: Settings, subset: Subset, azimuths_deg: Sequence[float]) -> Phasors:
     """w, as (azimuth, bin, microphone)."""
-    positions, frequencies = (
-        settings.array.positions[list(subset)],
-        settings.transform.frequencies_hz,
-    )
-    lead_s = positions @ geometry.direction(azimuths_deg).T / settings.array.speed_of_sound
-    steering = np.exp(2j * np.pi * frequencies[:, None, None] * lead_s)
-    coherence = geometry.diffuse_coherence(positions, frequencies, settings.array.speed_of_sound)
+    positions = settings.array.positions[list(subset)]
+    return _weights_for_leads(settings, subset, geometry.direction(azimuths_deg) @ positions.T)
+
+
+def _weights_for_leads(settings: Settings, subset: Subset, leads_m: Doubles) -> Phasors:
+    """Given how far each microphone is ahead in each look direction, as (look, microphone)."""
+    positions, speed = settings.array.positions[list(subset)], settings.array.speed_of_sound
+    frequencies = settings.transform.frequencies_hz
+    steering = np.exp(2j * np.pi * frequencies[:, None, None] * leads_m.T / speed)
+    coherence = geometry.diffuse_coherence(positions, frequencies, speed)
     solved = np.linalg.solve(coherence + settings.diagonal_loading * np.eye(len(subset)), steering)
     w = solved / (steering.conj() * solved).sum(axis=1, keepdims=True)
     return np.ascontiguousarray(w.transpose(2, 0, 1), np.complex64)
@@ -71,63 +90,123 @@ def looks(planes: Sequence[Plane]) -> list[tuple[Subset, tuple[float, ...]]]:
     return [(subset, tuple(plane.azimuth_deg or 0.0 for plane in run)) for subset, run in runs]
 
 
+def _partners(centred: Doubles) -> Ints:
+    """The microphone whose place each takes in half a turn; itself, unless all take one."""
+    apart = np.abs((centred * [-1, -1, 1])[:, None] - centred).max(axis=2)
+    if apart.min(axis=1).max() < 10.0**-_DECIMALS:
+        return np.asarray(apart.argmin(axis=1))
+    return np.arange(len(centred))
+
+
 @lru_cache(maxsize=64)
-def _packed(settings: Settings, subset: Subset, azimuths_deg: tuple[float, ...]) -> Phasors:
-    """conj(w) in the order in which the kernel reads it: (group, bin, microphone, beam)."""
-    w = weights(settings, subset, azimuths_deg).conj()
-    w = np.pad(w, ((0, -len(w) % _GROUP), (0, 0), (0, 0)))
-    return np.ascontiguousarray(w.reshape(-1, _GROUP, *w.shape[1:]).transpose(0, 2, 3, 1))
+def _tables(
+    settings: Settings, subset: Subset, azimuths_deg: tuple[float, ...]
+) -> tuple[Ints, Floats, Ints]:
+    """The terms of the sums, their weights, and which beam each look is.
+
+    A term is where a microphone and its partner lie in a tile's spectra; pairs come first. Weights
+    are (bin, group, term, P or Q of each of two looks). Each look's depend on no other look.
+    """
+    positions = settings.array.positions[list(subset)]
+    centred = positions - positions.mean(axis=0)  # which only turns the phase of a beam
+    distinct: dict[tuple[float, ...], int] = {}
+    beams = []
+    for direction in geometry.direction(azimuths_deg):
+        leads_m = (centred @ direction).round(_DECIMALS)
+        own, opposite = tuple(leads_m.tolist()), tuple((-leads_m).tolist())
+        beams.append(2 * distinct.setdefault(max(own, opposite), len(distinct)) + (own < opposite))
+    partners = _partners(centred)
+    mics = np.arange(len(subset))
+    firsts = np.concatenate([mics[mics < partners], mics[mics == partners]])
+    terms = np.array(subset, np.int64)[np.stack([firsts, partners[firsts]], axis=1)]
+    w = _weights_for_leads(settings, subset, np.array(list(distinct)))[:, :, firsts]
+    w = np.pad(w, ((0, len(w) % 2), (0, 0), (0, 0)))
+    packed = np.ascontiguousarray(w.reshape(-1, 2, *w.shape[1:]).transpose(2, 0, 3, 1))
+    return terms * len(packed) * BIN, packed.view(np.float32), np.array(beams, np.int64)
 
 
 def prepare(planes: Sequence[Plane], settings: Settings) -> Fill:
-    bins = settings.transform.n_fft // 2 + 1
     bank = mel.banded(settings.transform.sample_rate, settings.transform.n_fft, settings.width)
-    scratch = aligned_zeros(_GROUP, bins, LANES), aligned_zeros(settings.width, LANES)
-    runs = [
-        (np.array(subset, np.int64) * bins * BIN, _packed(settings, subset, look), len(look))
-        for subset, look in looks(planes)
-    ]
+    runs = [_tables(settings, subset, azimuths_deg) for subset, azimuths_deg in looks(planes)]
+    groups = max(packed.shape[1] for _, packed, _ in runs)
+    bands = aligned_empty((settings.width + 2) * groups * _GROUP * LANES)
+    values = aligned_empty(settings.width, LANES)
 
     def fill(spectra: Spectra, out: Floats) -> None:
-        for offsets, packed, count in runs:
-            _beams(spectra, offsets, packed, *bank, *scratch, out[:count])
-            out = out[count:]
+        for terms, packed, beams in runs:
+            _beams(spectra, terms, packed, beams, *bank, bands, values, out[: len(beams)])
+            out = out[len(beams) :]
 
     return fill
 
 
+@inline
+def _add_term(
+    p: Lanes, q: Lanes, r: Lanes, s: Lanes, to_p: Lanes, to_q: Lanes, packed: Floats, at: int
+) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    """P and Q of one look, and then of another."""
+    p, q = p + to_p * item(packed, at), q + to_q * item(packed, at + 1)
+    return p, q, r + to_p * item(packed, at + 2), s + to_q * item(packed, at + 3)
+
+
+@inline
+def _add_to_bands(bands: Floats, at: int, row: int, y: Lanes, rise: float, fall: float) -> None:
+    """A bin lies on the falling side of one triangle and the rising side of the next."""
+    level = power(y)
+    store(bands, at, load(bands, at) + level * fall)
+    store(bands, at + row, load(bands, at + row) + level * rise)
+
+
 @kernel(
-    f"{SPECTRA}, i8[::1], c8[:, :, :, ::1], i8[::1], f4[:, ::1], f4[:, :, ::1], f4[:, ::1], {OUT}"
+    f"{SPECTRA}, i8[:, ::1], f4[:, :, :, ::1], i8[::1], i8[::1], f4[:, ::1], f4[::1], "
+    f"f4[:, ::1], {OUT}"
 )
 def _beams(
     spectra: Spectra,
-    offsets: Ints,
-    packed: Phasors,
+    terms: Ints,
+    packed: Floats,
+    beams: Ints,
     edges: Ints,
     slopes: Floats,
-    powers: Floats,
+    bands: Floats,
     values: Floats,
     out: Floats,
 ) -> None:
-    groups, bins, mics, _ = packed.shape
+    """A bin at a time, so that all the beams read it from the L1 cache.
+
+    Bands are (band, beam, lane), with a spare band at each end.
+    """
+    groups, count = packed.shape[1], len(terms)
+    row, paired = groups * _GROUP * LANES, 0
+    for term in range(count):
+        paired += terms[term, 0] != terms[term, 1]
     for tile in range(len(spectra)):
-        for group in range(groups):
-            spectrum, w = spectra[tile], packed[group]
-            for k in range(bins):
-                a = b = c = d = e = join(0.0, 0.0)
-                for m in range(mics):
-                    x = load_complex(spectrum, item(offsets, m) + k * BIN)
-                    at = (k * mics + m) * _GROUP
-                    a = add_product(a, x, item(w, at))
-                    b = add_product(b, x, item(w, at + 1))
-                    c = add_product(c, x, item(w, at + 2))
-                    d = add_product(d, x, item(w, at + 3))
-                    e = add_product(e, x, item(w, at + 4))
-                store(powers, k * LANES, power(a))
-                store(powers, (bins + k) * LANES, power(b))
-                store(powers, (2 * bins + k) * LANES, power(c))
-                store(powers, (3 * bins + k) * LANES, power(d))
-                store(powers, (4 * bins + k) * LANES, power(e))
-            for beam in range(min(_GROUP, len(out) - group * _GROUP)):
-                log_mel(powers[beam], edges, slopes, values)
-                write_tile(values, out[group * _GROUP + beam], tile)
+        for at in range(0, len(edges) * row, LANES):
+            store(bands, at, 0.0)
+        for edge in range(len(edges) - 1):
+            if edge < len(beams):
+                prefetch_tile(out[edge], tile)
+            for k in range(item(edges, edge), item(edges, edge + 1)):
+                spectrum = spectra[tile, 0, k]
+                rise, fall = item(slopes, 2 * k), item(slopes, 2 * k + 1)
+                for group in range(groups):
+                    p = q = r = s = join(0.0, 0.0)
+                    for term in range(paired):
+                        x = load_complex(spectrum, item(terms, 2 * term))
+                        y = load_complex(spectrum, item(terms, 2 * term + 1))
+                        at = ((k * groups + group) * count + term) * _GROUP
+                        p, q, r, s = _add_term(p, q, r, s, x + y, x - y, packed, at)
+                    for term in range(paired, count):
+                        x = load_complex(spectrum, item(terms, 2 * term))
+                        at = ((k * groups + group) * count + term) * _GROUP
+                        p, q, r, s = _add_term(p, q, r, s, x, x, packed, at)
+                    at = edge * row + group * _GROUP * LANES
+                    _add_to_bands(bands, at, row, p - times_i(q), rise, fall)
+                    _add_to_bands(bands, at + LANES, row, p + times_i(q), rise, fall)
+                    _add_to_bands(bands, at + 2 * LANES, row, r - times_i(s), rise, fall)
+                    _add_to_bands(bands, at + 3 * LANES, row, r + times_i(s), rise, fall)
+        for look in range(len(beams)):
+            first = row + item(beams, look) * LANES
+            for band in range(len(values)):
+                store(values, band * LANES, decibels(load(bands, first + band * row)))
+            write_tile(values, out[look], tile)

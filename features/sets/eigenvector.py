@@ -15,10 +15,10 @@ import numpy as np
 
 from asdl.features.arrays import Floats, Ints
 from asdl.features.kernels.eigen import dominant_eigenvector
-from asdl.features.kernels.fft import BIN
 from asdl.features.kernels.jit import inline, kernel
 from asdl.features.kernels.maths import add_product, angle, power
 from asdl.features.kernels.simd import (
+    BIN,
     LANES,
     Lanes,
     aligned_zeros,

@@ -8,10 +8,9 @@ from collections.abc import Sequence
 from asdl.features import mel
 from asdl.features.arrays import Floats, Ints
 from asdl.features.errors import AsdlError
-from asdl.features.kernels.fft import BIN
 from asdl.features.kernels.jit import kernel
 from asdl.features.kernels.maths import POWER_FLOOR, power
-from asdl.features.kernels.simd import LANES, aligned_zeros, conj, load_complex, real, store
+from asdl.features.kernels.simd import BIN, LANES, aligned_zeros, conj, load_complex, real, store
 from asdl.features.kernels.tiles import mel_bands, write_tile
 from asdl.features.planes import OUT, Fill, Plane, Subset, mic_table
 from asdl.features.sets.logmel import logmel

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 from asdl.features import mel
 from asdl.features.arrays import Floats, Ints
-from asdl.features.kernels.fft import BIN
 from asdl.features.kernels.jit import kernel
-from asdl.features.kernels.maths import power
-from asdl.features.kernels.simd import LANES, aligned_zeros, load_complex, store
-from asdl.features.kernels.tiles import log_mel, write_tile
+from asdl.features.kernels.maths import decibels, power
+from asdl.features.kernels.simd import BIN, LANES, aligned_zeros, load, load_complex, store
+from asdl.features.kernels.tiles import mel_bands, prefetch_tile, write_tile
 from asdl.features.planes import OUT, Fill, Plane, Subset, mic_table
 from asdl.features.settings import Settings
 from asdl.features.stft import SPECTRA, Spectra
@@ -40,8 +39,11 @@ def _logmel(
 ) -> None:
     for tile in range(len(spectra)):
         for p in range(len(mics)):
+            prefetch_tile(out[p], tile)
             x = spectra[tile, mics[p, 0]]
             for k in range(len(powers)):
                 store(powers, k * LANES, power(load_complex(x, k * BIN)))
-            log_mel(powers, edges, slopes, values)
+            mel_bands(powers, edges, slopes, values)
+            for at in range(0, values.size, LANES):
+                store(values, at, decibels(load(values, at)))
             write_tile(values, out[p], tile)

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 
 from asdl.features.arrays import Floats, Ints
-from asdl.features.kernels.fft import BIN
 from asdl.features.kernels.jit import kernel
 from asdl.features.kernels.maths import angle, decibels, power
-from asdl.features.kernels.simd import LANES, aligned_zeros, item, load_complex, store
-from asdl.features.kernels.tiles import write_tile
+from asdl.features.kernels.simd import BIN, LANES, aligned_zeros, item, load_complex, store
+from asdl.features.kernels.tiles import prefetch_tile, write_tile
 from asdl.features.planes import OUT, Fill, Plane, Subset, mic_table
 from asdl.features.settings import Settings
 from asdl.features.stft import SPECTRA, Spectra
@@ -29,6 +28,7 @@ def _polar(
 ) -> None:
     for tile in range(len(spectra)):
         for p in range(len(mics)):
+            prefetch_tile(out[p], tile)
             spectrum = spectra[tile, mics[p, 0]]
             for b in range(len(bins)):
                 x = load_complex(spectrum, item(bins, b) * BIN)

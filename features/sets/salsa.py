@@ -9,11 +9,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from asdl.features.arrays import Floats, Ints
-from asdl.features.kernels.fft import BIN
 from asdl.features.kernels.jit import kernel
 from asdl.features.kernels.maths import angle
-from asdl.features.kernels.simd import LANES, aligned_zeros, conj, item, load_complex, store
-from asdl.features.kernels.tiles import write_tile
+from asdl.features.kernels.simd import BIN, LANES, aligned_zeros, conj, item, load_complex, store
+from asdl.features.kernels.tiles import prefetch_tile, write_tile
 from asdl.features.planes import OUT, Fill, Plane, Subset, mic_table
 from asdl.features.settings import Settings
 from asdl.features.stft import SPECTRA, Spectra
@@ -45,6 +44,7 @@ def _phase_differences(
 ) -> None:
     for tile in range(len(spectra)):
         for p in range(len(pairs)):
+            prefetch_tile(out[p], tile)
             reference, other = spectra[tile, pairs[p, 0]], spectra[tile, pairs[p, 1]]
             for b in range(1, len(bins)):
                 at = item(bins, b) * BIN
