@@ -116,6 +116,10 @@ def _dft(samples: list[Complex]) -> list[Complex]:
     return [a + b for a, b in pairs] + [a - b for a, b in pairs]
 
 
+_VALUES = 32  # real vectors between the steps of each DFT here
+_SPARE_REGISTERS = 20 if LANES == 16 else 4  # AVX-512 has 32, and AVX2 16
+
+
 class _Shelf:
     """Memory in which values wait between steps, each of which fits in the registers.
 
@@ -123,14 +127,14 @@ class _Shelf:
     """
 
     def __init__(self, e: Emitter, vectors: int) -> None:
-        self._e, self._used = e, 0
+        self._e, self._size, self._used = e, vectors * LANES, 0
         with e.ir.goto_entry_block():
-            self._memory = e.ir.alloca(ir.FloatType(), vectors * LANES)
+            self._memory = e.ir.alloca(ir.FloatType(), self._size)
             self._memory.align = 64
 
     def put(self, x: Real) -> Callable[[], Real]:
-        """Returns a function that fetches it."""
-        if not x.factor:
+        """Returns a function that fetches it. Once the shelf is full, values stay in registers."""
+        if not x.factor or self._used == self._size:
             return lambda: x
         address = self._e.moved(self._memory, self._used)
         self._used += LANES
@@ -152,10 +156,11 @@ def dft(
 ) -> Outputs:
     """The DFTs of every fourth sample, and then DFTs of length 4 across those.
 
-    It yields the bins that are these residues modulo n / 4. `between` may rearrange the real parts
-    of the four inputs of each last step, and then their imaginary parts.
+    There are 16 complex samples, or 32 real ones. It yields the bins that are these residues modulo
+    n / 4. `between` may rearrange the real parts of the four inputs of each last step, and then
+    their imaginary parts.
     """
-    shelf, quarters = _Shelf(e, 8 * len(residues)), []
+    shelf, quarters = _Shelf(e, _VALUES - _SPARE_REGISTERS), []
     for first in range(4):
         bins = _dft([read(sample) for sample in range(first, n, 4)])
         quarters.append({m: (shelf.put(bins[m].real), shelf.put(bins[m].imag)) for m in residues})

@@ -9,7 +9,7 @@ Longer rows are first split into blocks by passes of radix 2.
 """
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
@@ -115,10 +115,13 @@ def _transform_block(e: Emitter, outputs: list[int]) -> None:
     Until then "column" 4i + j is columns 4i to 4i + 3, of frames j, j + 4 and so on.
     """
 
+    @cache
+    def load_quads(frame: int, at: int) -> list[Any]:
+        return e.load_quads([e.element(n * _FRAME + at) for n in range(frame, LANES, 4)])
+
     def quads(column: int) -> Complex:
-        first, frames = column - column % 4, range(column % 4, LANES, 4)
-        starts = [frame * _FRAME + first // LANES * BIN + first % LANES for frame in frames]
-        x, y = (e.load_quads([e.element(at + part) for at in starts]) for part in (0, LANES))
+        vector, quad = divmod(column // 4, LANES // 4)
+        x, y = (load_quads(column % 4, vector * BIN + part)[quad] for part in (0, LANES))
         return Complex(Real(e, x), Real(e, y))
 
     def transposed(rows: list[Real]) -> list[Real]:

@@ -124,16 +124,20 @@ class Emitter:
     def shuffle(self, first: Any, second: Any, order: list[int]) -> Any:
         return self.ir.shuffle_vector(first, second, ir.VectorType(_INT, len(order))(order))
 
-    def load_quads(self, addresses: list[Any]) -> Any:
-        """A vector of the four elements at each address."""
-        count = len(addresses)
-        if count == 1:
-            return self.load_at(addresses[0], _QUAD)
-        low, high = addresses[: count // 2], addresses[count // 2 :]
-        return self.shuffle(self.load_quads(low), self.load_quads(high), list(range(4 * count)))
+    def load_quads(self, rows: list[Any]) -> list[Any]:
+        """A *quad* is four lanes. Given LANES / 4 addresses, vector n has quad n of each."""
+        if LANES == 8:  # AVX2 can load into half a vector, which is cheaper than a shuffle
+            halves = [[self.load_at(self.moved(row, at), _QUAD) for row in rows] for at in (0, 4)]
+            return [self.shuffle(low, high, list(range(LANES))) for low, high in halves]
+        vectors = [self.load_at(row) for row in rows]
+        even, odd = ([lane for lane in range(2 * LANES) if lane // 4 % 2 == n] for n in (0, 1))
+        for _ in range(2):
+            pairs = vectors[:2], vectors[2:]
+            vectors = [self.shuffle(a, b, order) for order in (even, odd) for a, b in pairs]
+        return vectors
 
     def transpose_quads(self, rows: list[Any]) -> list[Any]:
-        """Transpose each group of four lanes of four vectors. No shuffle crosses between groups."""
+        """Transpose the first quads of four vectors, and their second quads, and so on."""
 
         def mixed(first: Any, second: Any, order: tuple[int, ...]) -> Any:
             return self.shuffle(first, second, [at + i for at in range(0, LANES, 4) for i in order])
@@ -318,12 +322,15 @@ def split_exponent(e: Emitter) -> Any:
     )
 
 
-@primitive(types.UniTuple(REAL, 4))
-def load_lanes(e: Emitter) -> Any:
-    """load_lanes(array, offset): that lane and the next three, of `LANES` vectors in a row."""
-    vectors = [e.element(n * LANES) for n in range(LANES)]
-    rows = [e.load_quads(vectors[first::4]) for first in range(4)]
-    return cgutils.pack_array(e.ir, e.transpose_quads(rows))
+@primitive(types.none)
+def store_transposed(e: Emitter) -> None:
+    """store_transposed(array, offset, source, offset, stride): `LANES` vectors, as their lanes."""
+    vectors = [e.element(n * LANES, array=2) for n in range(LANES)]
+    address = e.element()
+    for quads in zip(*(e.load_quads(vectors[first::4]) for first in range(4)), strict=True):
+        for lane in e.transpose_quads(list(quads)):
+            e.store_at(address, lane)
+            address = e.moved(address, e.values[4])
 
 
 @primitive(types.none)

@@ -2,7 +2,7 @@
 
 from asdl.features.arrays import Floats, Ints
 from asdl.features.kernels.jit import inline
-from asdl.features.kernels.simd import LANES, item, load, load_lanes, prefetch, spread, store
+from asdl.features.kernels.simd import LANES, item, load, prefetch, spread, store, store_transposed
 
 _CACHE_LINE = 16  # float32 elements
 
@@ -20,10 +20,7 @@ def write_tile(values: Floats, plane: Floats, tile: int) -> None:
     """Copy values (bin, lane) to the tile's rows of the plane."""
     width = plane.shape[1]
     for first in range(0, width, LANES):
-        for lane in range(0, LANES, 4):
-            rows = load_lanes(values, first * LANES + lane)
-            for i in range(4):
-                store(plane, (tile * LANES + lane + i) * width + first, rows[i])
+        store_transposed(plane, tile * LANES * width + first, values, first * LANES, width)
 
 
 @inline
