@@ -59,7 +59,7 @@ def split_twiddles(blocks: int) -> Doubles:
     """In turns, as (h + b, column): for block b of the h that are half of a DFT."""
     turns = np.zeros((blocks, BLOCK))
     for half in 2 ** np.arange(blocks.bit_length() - 1):
-        turns[half : 2 * half].flat = np.arange(half * BLOCK) / (2 * half * BLOCK)
+        turns[half : 2 * half] = np.arange(half * BLOCK).reshape(half, -1) / (2 * half * BLOCK)
     return turns
 
 
