@@ -24,6 +24,8 @@ from filelock import FileLock
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
+from asdl.features.kernels.simd import LANES
+
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -65,7 +67,7 @@ def _cache_folder() -> Path:
     for source in sorted(Path(__file__).parent.parent.rglob("*.py")):
         digest.update(source.read_bytes())
     root = numba.config.CACHE_DIR or platformdirs.user_cache_dir("asdl")
-    return Path(root) / f"kernels-{digest.hexdigest()[:16]}"
+    return Path(root) / f"kernels-{digest.hexdigest()[:16]}-{LANES}"
 
 
 def _restore(archive: Path, folder: Path) -> bool:
