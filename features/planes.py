@@ -56,6 +56,7 @@ class Kind:
     scaling: Scaling
     decibels: bool = False  # if so, a gain on the audio adds a constant to the plane
     context: int = 0  # the frames before a frame, and after it, that its values depend on
+    linear: bool = False  # whether it reads only the linear bins
 
 
 @dataclass(frozen=True)

@@ -14,14 +14,16 @@ from asdl.features.settings import Settings
 
 KINDS = {
     "logmel": Kind(logmel.prepare, Scaling.PER_BIN, decibels=True),
-    "power": Kind(magphase.prepare, Scaling.PER_BIN, decibels=True),
-    "phase": Kind(magphase.prepare, Scaling.WHOLE),
+    "power": Kind(magphase.prepare, Scaling.PER_BIN, decibels=True, linear=True),
+    "phase": Kind(magphase.prepare, Scaling.WHOLE, linear=True),
     "gcc": Kind(gcc.prepare, Scaling.WHOLE),
-    "ipd": Kind(salsa.prepare, Scaling.WHOLE),
-    "nipd": Kind(salsa.prepare, Scaling.WHOLE),
+    "ipd": Kind(salsa.prepare, Scaling.WHOLE, linear=True),
+    "nipd": Kind(salsa.prepare, Scaling.WHOLE, linear=True),
     "beam": Kind(beams.prepare, Scaling.PER_BIN, decibels=True),
     "intensity": Kind(intensity.prepare, Scaling.VECTOR),
-    "eigenvector": Kind(eigenvector.prepare, Scaling.WHOLE, context=eigenvector.CONTEXT),
+    "eigenvector": Kind(
+        eigenvector.prepare, Scaling.WHOLE, context=eigenvector.CONTEXT, linear=True
+    ),
 }
 
 PAPER_FEATURES = {

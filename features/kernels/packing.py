@@ -1,6 +1,6 @@
 """Convert planes to and from their stored type, with the arithmetic that goes with each way.
 
-NumPy converts float16 in software, an element at a time; the processor converts eight at once.
+NumPy converts float16 in software, an element at a time; the processor converts a vector at once.
 """
 
 from llvmlite import ir
@@ -39,16 +39,13 @@ def pack(planes: Floats, chunks: Bytes, first: int, size: int, sums: Doubles) ->
         else:
             for at in range(0, frames * width, LANES):
                 store(chunk, 4 * (first * width + at), load(plane, at))
-        for b in range(0, width, 2 * LANES):
-            left = right = left_squares = right_squares = spread(0.0)
+        for b in range(0, width, LANES):
+            values = squares = spread(0.0)
             for at in range(b, frames * width, width):
-                x, y = load(plane, at), load(plane, at + LANES)
-                left, left_squares = left + x, left_squares + x * x
-                right, right_squares = right + y, right_squares + y * y
-            _add_to_doubles(total, b, left)
-            _add_to_doubles(total, b + LANES, right)
-            _add_to_doubles(total, width + b, left_squares)
-            _add_to_doubles(total, width + b + LANES, right_squares)
+                x = load(plane, at)
+                values, squares = values + x, squares + x * x
+            _add_to_doubles(total, b, values)
+            _add_to_doubles(total, width + b, squares)
 
 
 @kernel("u1[:, :], i8, i8, i8, f4[:, ::1], f4[:, ::1], f4[:, :, :]")
@@ -66,9 +63,10 @@ def unpack(
         for t in range(frames):
             for b in range(0, width, 2 * LANES):
                 left = right = spread(0.0)
+                c = min(b + LANES, width - LANES)  # an odd last vector is done twice
                 for stored in range(first + t * pool, first + (t + 1) * pool):
                     left += _load_stored(chunk, stored * width + b, size)
-                    right += _load_stored(chunk, stored * width + b + LANES, size)
-                for at, total in ((b, left), (b + LANES, right)):
+                    right += _load_stored(chunk, stored * width + c, size)
+                for at, total in ((b, left), (c, right)):
                     x = (total * share - load(mean, p * width + at)) * load(gain, p * width + at)
                     store(plane, t * width + at, x)

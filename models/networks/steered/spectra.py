@@ -22,6 +22,7 @@ from asdl.pipeline.store.stack import Stack
 _WINDOW_S = 0.02
 _PLANES_FLOOR_DB = -99.9
 _FRAMES_AT_ONCE = 16
+_FRAMES_GIVEN = 8  # at a time, whatever the count of lanes
 
 
 class CachedSpectra:
@@ -62,7 +63,8 @@ class AudioSpectra:
         self._bins, self._usable = nearest_bins(transform.frequencies_hz)
         self.frequencies_hz = transform.frequencies_hz[self._bins]
         self._subset = list(subset)
-        self._stft = Stft(Settings(array, transform, FRAMES_A_STEP), self._subset, _FRAMES_AT_ONCE)
+        settings = Settings(array, transform, FRAMES_A_STEP)
+        self._stft = Stft(settings, self._subset, _FRAMES_AT_ONCE, int(self._bins.max()))
         # The audio that later frames still need, after zeros for the first frame to start in.
         self._held = np.zeros((array.channels, self._n_fft // 2), np.float32)
         self._used, self.samples, self.frames = 0, 0, 0
@@ -76,7 +78,7 @@ class AudioSpectra:
         """How many more frames the audio so far covers."""
         frames, samples = self._frames_to_samples
         whole = (2 * (self.samples - self._n_fft // 2) * frames + samples) // (2 * samples)
-        return max(whole - self.frames, 0) // LANES * LANES
+        return max(whole - self.frames, 0) // _FRAMES_GIVEN * _FRAMES_GIVEN
 
     def _starts(self, count: int) -> Ints:
         """Of the next frames, in the audio that is held."""
