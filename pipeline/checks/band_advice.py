@@ -1,26 +1,38 @@
 """Propose a band where the top of the spectrum holds only sensor noise, and measure its gain."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
-from scipy import ndimage, signal
+import scipy.fft
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import ndimage
 
 from asdl.features import geometry
 from asdl.features.arrays import Doubles, Floats
 from asdl.features.engine import Engine
 from asdl.features.registry import planes_of
-from asdl.features.samples import Samples
 from asdl.features.settings import Settings
 from asdl.features.srp import Steering
+from asdl.pipeline.io.audio import Audio
 
 _RISES_DB = (3, 15)  # of loud frames over quiet ones: any signal, and a strong one
 _LOWEST_HZ = 2000
+_WINDOW = 512
 
 
 @dataclass(frozen=True)
 class LabelledAudio:
-    audio: Floats
+    """A stretch of a recording, which is read when it is needed."""
+
+    audio: Audio
+    start: int
+    samples: int
     azimuths_deg: Doubles
+
+    def read(self, start: int, stop: int) -> Floats:
+        with self.audio.open() as read:
+            return read(self.start + start, self.start + stop)
 
 
 @dataclass(frozen=True)
@@ -31,10 +43,14 @@ class _SrpQuality:
     error_deg: float | None  # the median, where labels tell
 
 
-def _signal_ends_hz(audio: Floats, rate: int) -> list[float]:
+def _signal_ends_hz(excerpt: LabelledAudio, rate: int) -> list[float]:
     """For each of `_RISES_DB`, the highest frequency at which loud frames rise that much."""
-    frequencies, _, power = signal.spectrogram(audio[:2], rate, ("kaiser", 14), 512, 256)
-    power = power.mean(axis=0)
+    seconds = pairwise([*range(0, excerpt.samples, rate), excerpt.samples])
+    audio = np.concatenate([excerpt.read(*second)[:2].copy() for second in seconds], axis=1)
+    frames = sliding_window_view(audio, _WINDOW, axis=1)[:, :: _WINDOW // 2]
+    window = np.kaiser(_WINDOW + 1, 14)[:-1].astype(np.float32)
+    spectra = scipy.fft.rfft((frames - frames.mean(axis=2, keepdims=True)) * window)
+    frequencies, power = scipy.fft.rfftfreq(_WINDOW, 1 / rate), (np.abs(spectra) ** 2).mean(0).T
     by_loudness = power[:, np.argsort(power.sum(axis=0))]
     fifth = max(1, power.shape[1] // 5)
     loud, quiet = by_loudness[:, -fifth:].mean(axis=1), by_loudness[:, :fifth].mean(axis=1)
@@ -53,8 +69,9 @@ def _srp_quality(
     engine, steering = Engine(settings, planes), Steering(settings, planes, sector_deg)
     peaks, errors = [], []
     for excerpt in excerpts:
-        samples = Samples(excerpt.audio, settings.array.channels)
-        features = engine.compute(samples.read, samples.count, 0, settings.frames(samples.count))
+        features = engine.compute(
+            excerpt.read, excerpt.samples, 0, settings.frames(excerpt.samples)
+        )
         by_label_frame = (len(planes), -1, settings.frames_per_label, settings.width)
         features = features.reshape(by_label_frame).mean(axis=2)
         azimuths, heights = steering.peak(steering.power(features))
@@ -71,10 +88,10 @@ def propose_band(
 ) -> dict[str, object] | None:
     settings = settings.widened_for(np.linspace(-sector_deg / 2, sector_deg / 2, 361))
     rate, (low_hz, top_hz) = settings.transform.sample_rate, settings.transform.band_hz
-    usable = [excerpt for excerpt in excerpts if excerpt.audio.shape[1] >= 5 * 512]
+    usable = [excerpt for excerpt in excerpts if excerpt.samples >= 5 * _WINDOW]
     if not usable:
         return None
-    ends_hz = np.max([_signal_ends_hz(excerpt.audio, rate) for excerpt in usable], axis=0)
+    ends_hz = np.max([_signal_ends_hz(excerpt, rate) for excerpt in usable], axis=0)
     ends_hz = np.maximum(500 * np.round(ends_hz / 500), low_hz + _LOWEST_HZ)
     if ends_hz[0] >= 0.75 * top_hz:
         return None

@@ -1,5 +1,6 @@
 """Check each recording, then those with no faults together, and gather what is found."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -88,15 +89,17 @@ def check(
     settings = corpus.manifest.settings(sample_rate, corpus.measured_band())
     views = _views_with_offsets(corpus)
     pooled = _evenly_spaced(len(recordings), _POOLED_RECORDINGS)
+    each = math.ceil(_POOLED_SEGMENTS / len(pooled))
     checks = [
-        RecordingCheck(corpus, recording, settings, views, keeps_correlations=n in pooled)
+        RecordingCheck(corpus, recording, settings, views, kept_segments=each if n in pooled else 0)
         for n, recording in enumerate(recordings)
     ]
-    reports = list(zip(recordings, Workers().run("Checking", checks), strict=True))
+    workers = Workers(threads_per_core=1)
+    reports = list(zip(recordings, workers.run("Checking", checks), strict=True))
 
     found = [(finding, [recording]) for recording, report in reports for finding in report.findings]
     found += _direction_faults(corpus, settings, reports)
-    found += _pooled_faults(reports)
+    found += _pooled_faults(corpus, settings, reports)
     band = None
     if with_band and has_directions(corpus):
         picks = _evenly_spaced(len(recordings), _EXCERPTS)
@@ -173,9 +176,8 @@ def _speech_excerpt(corpus: Corpus, recording: Recording, views: Views) -> Label
     _, azimuths = frame_labels(corpus, recording, views)
     frame = max(0, int(np.isnan(azimuths).argmin()) - int(corpus.settings.fps))
     start = int(frame / corpus.settings.fps * audio.sample_rate)
-    with audio.open() as read:
-        samples = read(start, min(audio.samples, start + _EXCERPT_S * audio.sample_rate))
-    return LabelledAudio(samples, np.r_[azimuths[frame:], np.nan])
+    samples = min(audio.samples - start, _EXCERPT_S * audio.sample_rate)
+    return LabelledAudio(audio, start, samples, np.r_[azimuths[frame:], np.nan])
 
 
 def _direction_faults(corpus: Corpus, settings: Settings, reports: _Reports) -> _Found:
@@ -227,16 +229,21 @@ def _wrong_scale(audio: Audio, settings: Settings, report: RecordingReport) -> F
     return None
 
 
-def _pooled_faults(reports: _Reports) -> _Found:
+def _pooled_faults(corpus: Corpus, settings: Settings, reports: _Reports) -> _Found:
     """A slight fault may show only in the segments of many recordings together."""
-    kept = [
-        (recording, report.correlations) for recording, report in reports if report.correlations
-    ]
+    kept = [(recording, report) for recording, report in reports if report.cross_spectra]
     if len(kept) < 2:
         return []
-    segments_each = -(-_POOLED_SEGMENTS // len(kept))
-    parts = [whole.only(np.arange(min(segments_each, len(whole.labels_deg)))) for _, whole in kept]
-    findings, undone = directions.channel_faults(Correlations.joined(parts))
+    each = math.ceil(_POOLED_SEGMENTS / len(kept))
+    mic_pairs = MicPairs(settings, tuple(range(settings.array.channels)))
+    cross = []
+    for recording, report in kept:
+        cross += report.cross_spectra
+        further = report.segments.starts[len(report.cross_spectra) : each]  # if others had faults
+        with corpus.audio[recording.id].open() as read:
+            cross += [mic_pairs.cross_spectra(read, start) for start in further]
+    labels_deg = np.concatenate([report.segments.azimuths_deg[:each] for _, report in kept])
+    findings, undone = directions.channel_faults(Correlations.of(mic_pairs, cross, labels_deg))
     findings += directions.label_direction_faults(undone)
     recordings = [recording for recording, _ in kept]
     return [

@@ -1,7 +1,8 @@
 """Cross-correlations of short loud segments, and how well places around the array explain them."""
 
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from itertools import combinations
 from typing import Self
 
@@ -22,6 +23,7 @@ _FULL_BAND_APERTURE_M = 0.5  # a larger array is compared in a lower band
 _STEPS_PER_CYCLE = 16
 _CHANCE = 6.5  # unrelated channels peak at under this many times their median correlation
 _IN_SYNC_S = 0.003
+_SEGMENTS_AT_ONCE, _PLACES_AT_ONCE, _ROWS_AT_ONCE = 32, 1024, 256  # to stay in cache
 _LEVEL_DEG = 30  # of elevation: labels are tried at these heights, and free sources at twice them
 
 
@@ -39,7 +41,7 @@ class MicPairs:
     def positions(self) -> Doubles:
         return self.settings.array.positions[list(self.channels)]
 
-    @property
+    @cached_property
     def aperture_m(self) -> float:
         return float(geometry.distances_m(self.settings.array.positions).max())
 
@@ -58,6 +60,11 @@ class MicPairs:
         return self.aperture_m / self.settings.array.speed_of_sound
 
     @property
+    def source_lag(self) -> int:
+        """No source gives a larger lag."""
+        return int(self.crossing_s * self.lag_rate) + 2
+
+    @property
     def in_sync_lag(self) -> int:
         """Channels that are synchronised, or nearly, peak within this lag."""
         return int(max(self.crossing_s, _IN_SYNC_S) * self.lag_rate) + 1
@@ -72,7 +79,7 @@ class MicPairs:
         """The largest lag that is kept."""
         return 2 * self.max_delay - self.in_sync_lag + 2
 
-    @property
+    @cached_property
     def indices(self) -> Ints:
         """(pair, 2) indices into `channels`. In a large array each has up to eight partners."""
         count = len(self.channels)
@@ -88,35 +95,46 @@ class MicPairs:
         """Which pairs have this index into `channels`."""
         return np.asarray((self.indices == mic).any(axis=1))
 
-    def correlate(self, read: Read, start: int) -> Floats:
-        """GCC-PHAT (pair, lag) of the segment at a sample. Onsets weigh most, as echoes follow."""
-        rate = self.settings.transform.sample_rate
+    @property
+    def n_fft(self) -> int:
         frame_s = max(0.02, 3 * self.max_lag / self.lag_rate)
-        n_fft = 1 << int(frame_s * rate).bit_length()
+        return 1 << int(frame_s * self.settings.transform.sample_rate).bit_length()
+
+    def cross_spectra(self, read: Read, start: int) -> Phasors:
+        """(pair, bin) of the segment at a sample, with PHAT. Onsets weigh most: echoes follow."""
+        rate, n_fft = self.settings.transform.sample_rate, self.n_fft
         audio = read(start, start + int(SEGMENT_S * rate))[list(self.channels)]
-        audio = np.pad(audio, ((0, 0), (0, max(0, 2 * n_fft - audio.shape[1]))))
+        if audio.shape[1] < 2 * n_fft:
+            audio = np.pad(audio, ((0, 0), (0, 2 * n_fft - audio.shape[1])))
         frames = sliding_window_view(audio, n_fft, axis=1)[:, :: n_fft // 4]
-        window = np.hanning(n_fft).astype(np.float32)
-        spectra = scipy.fft.rfft(frames * window)[..., : int(self.top_hz * n_fft / rate)]
+        window, bins = np.hanning(n_fft).astype(np.float32), int(self.top_hz * n_fft / rate)
+        # A channel or a pair at a time stays in the processor's cache.
+        spectra = np.array([scipy.fft.rfft(channel * window)[:, :bins] for channel in frames])
 
         magnitude = np.abs(spectra) + 1e-30
         level = (magnitude / magnitude.mean(axis=(1, 2), keepdims=True)).mean(axis=0)
         weight = np.clip(1 - level[:-2] / level[2:], 0.05, 1)  # the rise over two frames
         weight[:, : int(LOWEST_HZ * n_fft / rate) + 1] = 0
 
-        phasors = (spectra / magnitude)[:, 2:]
-        first, second = self.indices.T
-        cross = np.einsum("ptf,ptf->pf", (phasors.conj() * weight)[first], phasors[second])
-        cross = cross / weight.sum()
-        inverse = inverse_dft(cross.shape[1], rate / n_fft / self.lag_rate, self.max_lag)
-        return np.asarray((cross @ inverse).real, np.float32)
+        phasors = spectra[:, 2:] * (1 / magnitude[:, 2:])
+        weighted = phasors.conj() * (weight / weight.sum())
+        return np.array([(weighted[a] * phasors[b]).sum(axis=0) for a, b in self.indices.tolist()])
+
+
+def by_lag(cross: Phasors, cycles_per_step: float, max_lag: int) -> Floats:
+    """From cross-spectra (any, bin) to correlations (any, lag), at -max_lag to max_lag.
+
+    The real parts give what is even in the lag and the others what is odd: a quarter of the work.
+    """
+    cosines, sines = _waves(cross.shape[1], cycles_per_step, max_lag)
+    even, odd = cross.real.copy() @ cosines, cross.imag.copy() @ sines
+    return np.concatenate([(even + odd)[:, :0:-1], even - odd], axis=1)
 
 
 @lru_cache(maxsize=4)
-def inverse_dft(bins: int, cycles_per_step: float, max_lag: int) -> Phasors:
-    lags = np.arange(-max_lag, max_lag + 1)
-    phase = 2 * np.pi * cycles_per_step * np.outer(np.arange(bins), lags)
-    return np.asarray(np.exp(1j * phase), np.complex64)
+def _waves(bins: int, cycles_per_step: float, max_lag: int) -> tuple[Floats, Floats]:
+    phase = 2 * np.pi * cycles_per_step * np.outer(np.arange(bins), np.arange(max_lag + 1))
+    return np.cos(phase).astype(np.float32), np.sin(phase).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -160,31 +178,75 @@ def source_grid(mic_pairs: MicPairs) -> SourceGrid:
     return SourceGrid(azimuths, is_level, arrivals.astype(np.float32))
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=1)
+def _shares(places: int, pairs: int) -> Floats:
+    """Half of a steering matrix's memory, and the same for every order of the channels."""
+    return np.full(places * pairs, 1 / pairs, np.float32)
+
+
+@lru_cache(maxsize=2)
 def _steering_matrix(mic_pairs: MicPairs, permutation: tuple[int, ...]) -> "scipy.sparse.csr_array":
     """Averages, for each place, the pairs' correlations at the lags that it would give."""
     arrivals = source_grid(mic_pairs).arrivals.reshape(-1, len(permutation))
     first, second = np.array(permutation)[mic_pairs.indices.T]
-    pair_count, lag_count = len(first), 2 * mic_pairs.max_lag + 1
-    lags = np.rint(arrivals[:, second] - arrivals[:, first]).astype(np.int32)
-    columns = (lags + mic_pairs.max_lag + lag_count * np.arange(pair_count, dtype=np.int32)).ravel()
-    row_starts = np.arange(0, len(columns) + 1, pair_count, dtype=np.int32)
-    values = np.full(len(columns), 1 / pair_count, np.float32)
+    pair_count, lag_count = len(first), 2 * mic_pairs.source_lag + 1
+    zero_lags = mic_pairs.source_lag + lag_count * np.arange(pair_count, dtype=np.int32)
+    columns = np.empty((len(arrivals), pair_count), np.int32)
+    for start in range(0, len(arrivals), _PLACES_AT_ONCE):
+        some = arrivals[start : start + _PLACES_AT_ONCE]
+        lags = np.rint(some.take(second, axis=1) - some.take(first, axis=1)).astype(np.int32)
+        columns[start : start + _PLACES_AT_ONCE] = lags + zero_lags
+    row_starts = np.arange(0, columns.size + 1, pair_count, dtype=np.int32)
+    values = _shares(len(arrivals), pair_count)
     shape = len(arrivals), lag_count * pair_count
-    return scipy.sparse.csr_array((values, columns, row_starts), shape)
+    return scipy.sparse.csr_array((values, columns.ravel(), row_starts), shape)
+
+
+def steered_power(
+    mic_pairs: MicPairs, values: Sequence[Floats], permutation: tuple[int, ...]
+) -> Floats:
+    """(azimuth, elevation and distance, segment), from each pair's (segment, lag) about lag 0."""
+    middle, reach = values[0].shape[1] // 2, mic_pairs.source_lag
+    near = np.array([pair[:, middle - reach : middle + reach + 1].T for pair in values])
+    power = _steering_matrix(mic_pairs, permutation) @ near.reshape(-1, near.shape[2])
+    return np.asarray(power.reshape(*source_grid(mic_pairs).arrivals.shape[:2], -1))
 
 
 @dataclass(frozen=True)
-class Correlations:
-    """Of some segments, as they would be with some faults undone.
+class Peaks:
+    """Of the steered response power. Each has a row for each segment."""
 
-    A `mic` here is an index into `mic_pairs.channels`.
+    highest: Floats  # anywhere
+    arrivals: Floats  # (segment, position), from the place of that
+    by_azimuth: Floats  # (segment, azimuth), for sources at about the array's height
+
+
+@dataclass
+class Correlations:
+    """GCC-PHAT of some segments, as it would be with some faults undone.
+
+    A `mic` here is an index into `mic_pairs.channels`. Undoing a fault gives a new object, which
+    shares the values of the pairs that the fault does not touch.
     """
 
     mic_pairs: MicPairs
-    values: Floats  # (pair, lag, segment); 1 is perfect agreement
+    values: list[Floats]  # each pair's (segment, lag); 1 is perfect agreement
     labels_deg: Doubles  # each segment's azimuth; NaN if unknown
     permutation: tuple[int, ...]  # mic m is taken to be where the manifest has permutation[m]
+    _peaks: Peaks | None = field(default=None, init=False)  # cached_property would block threads
+
+    @classmethod
+    def of(cls, mic_pairs: MicPairs, cross_spectra: list[Phasors], labels_deg: Doubles) -> Self:
+        """From each segment's (pair, bin)."""
+        bin_hz = mic_pairs.settings.transform.sample_rate / mic_pairs.n_fft
+        segments, (pairs, bins) = len(cross_spectra), cross_spectra[0].shape
+        values: list[Floats] = []
+        at_once = -(-_ROWS_AT_ONCE // segments)
+        for first in range(0, pairs, at_once):
+            rows = np.stack([each[first : first + at_once] for each in cross_spectra], axis=1)
+            found = by_lag(rows.reshape(-1, bins), bin_hz / mic_pairs.lag_rate, mic_pairs.max_lag)
+            values += list(found.reshape(-1, segments, found.shape[1]))
+        return cls(mic_pairs, values, labels_deg, tuple(range(len(mic_pairs.channels))))
 
     @property
     def mic_count(self) -> int:
@@ -194,24 +256,23 @@ class Correlations:
     def grid(self) -> SourceGrid:
         return source_grid(self.mic_pairs)
 
-    @classmethod
-    def joined(cls, parts: list[Self]) -> Self:
-        values = np.concatenate([part.values for part in parts], axis=2)
-        labels = np.concatenate([part.labels_deg for part in parts])
-        return replace(parts[0], values=values, labels_deg=labels)
-
     def only(self, segments: Ints) -> Self:
-        values = np.ascontiguousarray(self.values[..., segments])
-        return replace(self, values=values, labels_deg=self.labels_deg[segments])
+        values = [pair[segments] for pair in self.values]
+        part = replace(self, values=values, labels_deg=self.labels_deg[segments])
+        part._peaks = Peaks(*(rows[segments] for rows in vars(self.peaks).values()))
+        return part
 
-    def inverted(self, mic: int) -> Self:
-        signs = np.where(self.mic_pairs.including(mic), np.float32(-1), np.float32(1))
-        return replace(self, values=self.values * signs[:, None, None])
+    def scaled(self, mic: int, gain: int) -> Self:
+        """-1 inverts the mic, and 0 leaves it out."""
+        values = self.values.copy()
+        for pair in np.flatnonzero(self.mic_pairs.including(mic)):
+            values[pair] = values[pair] * np.float32(gain)
+        return replace(self, values=values)
 
     def advanced(self, mic: int, steps: int) -> Self:
         values = self.values.copy()
         for pair, is_second in np.argwhere(self.mic_pairs.indices == mic):
-            values[pair] = np.roll(values[pair], -steps if is_second else steps, axis=0)
+            values[pair] = np.roll(values[pair], -steps if is_second else steps, axis=1)
         return replace(self, values=values)
 
     def swapped(self, mic: int, other: int) -> Self:
@@ -219,52 +280,65 @@ class Correlations:
         order[mic], order[other] = order[other], order[mic]
         return replace(self, permutation=tuple(order))
 
-    def power(self, without: int | None = None) -> Floats:
+    def power(self, segments: slice = slice(None)) -> Floats:
         """Steered response power, (azimuth, elevation and distance, segment)."""
-        values = self.values
-        if without is not None:
-            values = values.copy()
-            values[self.mic_pairs.including(without)] = 0
-        steering = _steering_matrix(self.mic_pairs, self.permutation)
-        power = steering @ values.reshape(-1, len(self.labels_deg))
-        return np.asarray(power.reshape(*self.grid.arrivals.shape[:2], -1))
+        values = [pair[segments] for pair in self.values]
+        return steered_power(self.mic_pairs, values, self.permutation)
+
+    @property
+    def peaks(self) -> Peaks:
+        if self._peaks is None:
+            starts = range(0, len(self.labels_deg), _SEGMENTS_AT_ONCE)
+            parts = [self._peaks_in(slice(start, start + _SEGMENTS_AT_ONCE)) for start in starts]
+            self._peaks = Peaks(*map(np.concatenate, zip(*parts, strict=True)))
+        return self._peaks
+
+    def _peaks_in(self, segments: slice) -> tuple[Floats, Floats, Floats]:
+        grid, power = self.grid, self.power(segments)
+        rows = power.max(axis=1).argmax(axis=0)
+        there = power[rows, :, np.arange(len(rows))]
+        arrivals = grid.arrivals[rows, there.argmax(axis=1)]
+        return there.max(axis=1), arrivals, power[:, grid.is_level].max(axis=1).T
 
     def agreement_by_delay(self, mic: int, arrivals: Floats) -> Doubles:
         """One mic's agreement with its partners, if it were late by -max_delay to max_delay.
 
         `arrivals` is (segment, position), for where each segment's source is.
         """
-        pairs, max_lag = self.mic_pairs.indices, self.mic_pairs.max_lag
-        delays = np.arange(-self.mic_pairs.max_delay, self.mic_pairs.max_delay + 1)[:, None]
-        segments = np.arange(len(arrivals))
+        pairs, max_delay = self.mic_pairs.indices, self.mic_pairs.max_delay
+        margin, segments = self.mic_pairs.max_lag - max_delay, np.arange(len(arrivals))
         by_mic = arrivals[:, list(self.permutation)].T
         curves = []
         for pair, is_second in np.argwhere(pairs == mic):
-            partner = pairs[pair, 1 - is_second]
-            lags = np.rint(by_mic[mic] - by_mic[partner]).astype(int) + delays
-            columns = np.clip(max_lag + (lags if is_second else -lags), 0, 2 * max_lag)
-            curves.append(self.values[pair][columns, segments].mean(axis=1))
+            first, second = pairs[pair]
+            lags = np.rint(by_mic[second] - by_mic[first]).astype(int)
+            windows = sliding_window_view(self.values[pair], 2 * max_delay + 1, axis=1)
+            curve = windows[segments, margin + lags].mean(axis=0)
+            curves.append(curve if is_second else curve[::-1])
         return np.asarray(np.mean(curves, axis=0))
 
     def agreement_by_position(self, arrivals: Floats) -> Doubles:
         """(m, k): mic m's agreement with its partners if it alone moved to where k is."""
         by_mic = arrivals[:, list(self.permutation)].T
-        segments = np.arange(len(arrivals))
+        segments, max_lag = np.arange(len(arrivals)), self.mic_pairs.max_lag
         totals = np.zeros((self.mic_count, self.mic_count))
         for values, (first, second) in zip(self.values, self.mic_pairs.indices, strict=True):
             for mic, partner, sign in ((second, first, 1), (first, second, -1)):
                 lags = by_mic - by_mic[partner]
                 lags[partner] = -lags[mic]  # in an exchange, the partner moves too
-                columns = self.mic_pairs.max_lag + sign * np.rint(lags).astype(int)
-                totals[mic] += values[columns, segments].mean(axis=1)
+                columns = max_lag + sign * np.rint(lags).astype(int)
+                totals[mic] += values[segments, columns].mean(axis=1)
         return totals
 
     def uncorrelated(self) -> list[int]:
         """The mics that agree with no partner at any lag within `in_sync_lag`."""
-        magnitude = np.abs(self.values)
-        margin = self.mic_pairs.max_lag - self.mic_pairs.in_sync_lag
-        highest = magnitude[:, margin:-margin].max(axis=1)
-        prominence = np.quantile(highest / (np.median(magnitude, axis=1) + 1e-12), 0.75, axis=1)
+        middle = self.mic_pairs.max_lag
+        margin = middle - self.mic_pairs.in_sync_lag
+        ratios = []
+        for magnitude in map(np.abs, self.values):
+            median = np.partition(magnitude, middle)[:, middle]  # faster than np.median
+            ratios.append(magnitude[:, margin:-margin].max(axis=1) / (median + 1e-12))
+        prominence = np.quantile(ratios, 0.75, axis=1)
         return [
             mic
             for mic in range(self.mic_count)

@@ -60,7 +60,7 @@ def _channel_hypothesis(
 
 def _inverted(correlations: Correlations, mic: int) -> _Hypothesis:
     fix = "Multiply it by -1, or swap its wires."
-    return _channel_hypothesis(correlations.inverted(mic), "inverted", (mic,), "is inverted", fix)
+    return _channel_hypothesis(correlations.scaled(mic, -1), "inverted", (mic,), "is inverted", fix)
 
 
 def _swapped(correlations: Correlations, mics: tuple[int, int]) -> _Hypothesis:
@@ -78,17 +78,14 @@ def _delayed(correlations: Correlations, mic: int, steps: int) -> _Hypothesis:
     return _channel_hypothesis(undone, "delayed", (mic,), what, "Shift it in time.", or_else)
 
 
-def _source_arrivals(
-    correlations: Correlations, *, at_labels: bool, without: int | None = None
-) -> Floats:
+def _source_arrivals(correlations: Correlations, *, at_labels: bool) -> Floats:
     """When each segment's likeliest source reaches each position: (segment, position)."""
-    grid, power = correlations.grid, correlations.power(without)
-    if at_labels:
-        rows = grid.rows_of(correlations.labels_deg)
-        there = np.where(grid.is_level, power[rows, :, np.arange(len(rows))], -1)
-        return np.asarray(grid.arrivals[rows, there.argmax(axis=1)])
-    best = power.reshape(-1, power.shape[2]).argmax(axis=0)
-    return np.asarray(grid.arrivals.reshape(-1, correlations.mic_count)[best])
+    if not at_labels:
+        return correlations.peaks.arrivals
+    grid = correlations.grid
+    rows = grid.rows_of(correlations.labels_deg)
+    there = np.where(grid.is_level, correlations.power()[rows, :, np.arange(len(rows))], -1)
+    return np.asarray(grid.arrivals[rows, there.argmax(axis=1)])
 
 
 def _best_delay(correlations: Correlations, mic: int, arrivals: Floats) -> int:
@@ -112,7 +109,7 @@ def _suspect_delays(
     correlations: Correlations, mic: int, arrivals: Floats, *, at_labels: bool
 ) -> Iterator[int]:
     """With the sources located by all mics, and by the others alone; each refined once."""
-    by_others = _source_arrivals(correlations, at_labels=at_labels, without=mic)
+    by_others = _source_arrivals(correlations.scaled(mic, 0), at_labels=at_labels)
     estimates = {_best_delay(correlations, mic, sources) for sources in (arrivals, by_others)}
     for estimate in sorted(estimates - {0}):
         moved = correlations.advanced(mic, estimate)
@@ -150,12 +147,12 @@ def _is_gain(before: Floats, after: Floats, least_share: float) -> bool:
 
 def free_agreement(correlations: Correlations) -> Floats:
     """Each segment's steered response power, with its source wherever that is highest."""
-    return np.asarray(correlations.power().max(axis=(0, 1)))
+    return correlations.peaks.highest
 
 
 def _power_by_azimuth(correlations: Correlations) -> Floats:
     """(azimuth, segment), for sources at about the array's height."""
-    return np.asarray(correlations.power()[:, correlations.grid.is_level].max(axis=1))
+    return correlations.peaks.by_azimuth.T
 
 
 def _label_agreement(correlations: Correlations, by_azimuth: Floats | None = None) -> Floats:
@@ -168,7 +165,9 @@ def _label_agreement(correlations: Correlations, by_azimuth: Floats | None = Non
 
 def _labelled_part(correlations: Correlations) -> Correlations | None:
     known = np.flatnonzero(~np.isnan(correlations.labels_deg))
-    return correlations.only(known) if len(known) >= LEAST_SEGMENTS else None
+    if len(known) < LEAST_SEGMENTS:
+        return None
+    return correlations if len(known) == len(correlations.labels_deg) else correlations.only(known)
 
 
 def label_fit(correlations: Correlations) -> float | None:

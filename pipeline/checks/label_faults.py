@@ -1,7 +1,7 @@
 """Faults of labels that need no directions from the sound: their timing, and their range."""
 
 import numpy as np
-from scipy import signal
+import scipy.fft
 
 from asdl.features import geometry
 from asdl.features.arrays import Doubles
@@ -13,13 +13,21 @@ _LEAST_SHIFT_S, _MOST_SHIFT_S, _ONSET_S = 0.125, 5.0, 0.1
 _EDGE_DEG = 0.5
 
 
+def _correlation(first: Doubles, second: Doubles) -> Doubles:
+    """As scipy.signal.correlate, whose import takes longer than checking a recording."""
+    lags = len(first) + len(second) - 1
+    size = scipy.fft.next_fast_len(lags, real=True)
+    product = scipy.fft.rfft(first, size) * scipy.fft.rfft(second[::-1], size)
+    return np.asarray(scipy.fft.irfft(product, size)[:lags])
+
+
 def _onset_match(envelope: Doubles, active: Doubles, span: int) -> Doubles:
     """By lag, how much the level rises, over `span` frames, where the labels' speech begins."""
     level = np.log(envelope + envelope.max() * 1e-6)
     step = np.r_[np.ones(span), -np.ones(span)]
     rise = np.convolve(np.pad(level, (span, span - 1), "edge"), step, "valid")
     begins = np.r_[0, np.diff(active) == 1]
-    return np.asarray(signal.correlate(rise, begins))
+    return _correlation(rise, begins)
 
 
 def time_offset(envelope: Doubles, active: Doubles, fps: float) -> tuple[Finding, int] | None:
@@ -30,8 +38,8 @@ def time_offset(envelope: Doubles, active: Doubles, fps: float) -> tuple[Finding
     speech = np.nan_to_num(active - active[known].mean())
     loudness = np.minimum(envelope, np.quantile(envelope, 0.8)) ** 0.25
     loudness -= loudness[known].mean()
-    lags = signal.correlation_lags(len(active), len(active))
-    match = signal.correlate(loudness, speech)
+    lags = np.arange(1 - len(active), len(active))
+    match = _correlation(loudness, speech)
     match /= np.linalg.norm(loudness[known]) * np.linalg.norm(speech) + 1e-30
     best = int(np.where(np.abs(lags) <= _MOST_SHIFT_S * fps, match, -1).argmax())
     unshifted = float(match[lags == 0][0])

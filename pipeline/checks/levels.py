@@ -30,9 +30,9 @@ class _ClipCounter:
         heights = self._sign * extremes
         self.counts[heights > self._peaks] = 0
         self._peaks = np.maximum(self._peaks, heights)
-        repeats = ((samples[:, 1:] == extremes[:, None]) & (changes == 0)).sum(axis=1)
-        is_at_peak = (heights == self._peaks) & (heights > 0)
-        self.counts[is_at_peak] += repeats[is_at_peak]
+        for channel in np.flatnonzero((heights == self._peaks) & (heights > 0)):
+            is_extreme = samples[channel, 1:] == extremes[channel]
+            self.counts[channel] += np.count_nonzero(changes[channel, is_extreme] == 0)
 
 
 @dataclass(frozen=True)

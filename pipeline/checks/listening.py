@@ -12,10 +12,10 @@ from asdl.features.arrays import Doubles, Floats, Phasors
 from asdl.features.stft import Read
 from asdl.pipeline.checks.correlations import (
     LOWEST_HZ,
-    Correlations,
     MicPairs,
-    inverse_dft,
+    by_lag,
     source_grid,
+    steered_power,
 )
 from asdl.pipeline.execution.threads import WorkContext
 from asdl.pipeline.io.audio import Audio
@@ -80,17 +80,12 @@ def _evidence(spectra: Phasors, bin_hz: float, mic_pairs: MicPairs) -> Floats:
     phasors = (spectra / magnitude)[:, 1:]
     is_low = (level <= floor).reshape(spectra.shape[1:])[1:]
     quiet = (is_low / np.maximum(is_low.sum(axis=(0, 1)), 1)).astype(np.float32)
-    reach = int(mic_pairs.crossing_s * mic_pairs.lag_rate) + 2  # no source gives a larger lag
-    inverse = inverse_dft(spectra.shape[-1], bin_hz / mic_pairs.lag_rate, reach)
-    pairs, middle = mic_pairs.indices, mic_pairs.max_lag
-    values = np.zeros((len(pairs), 2 * middle + 1, len(weight)), np.float32)
-    for pair, (first, second) in enumerate(pairs):
+    values = []
+    for first, second in mic_pairs.indices:
         products = phasors[first].conj() * phasors[second]
         steady = (products * quiet).sum(axis=(0, 1))
         cross = ((products - steady) * weight).sum(axis=1)
-        values[pair, middle - reach : middle + reach + 1] = (cross @ inverse).real.T
-    as_listed = tuple(range(len(mic_pairs.channels)))
-    correlations = Correlations(mic_pairs, values, np.full(len(weight), np.nan), as_listed)
-    power = correlations.power()
-    power[:, ~correlations.grid.is_level] *= _STEEP_DISCOUNT
-    return np.asarray(power.max(axis=1).T * np.sqrt(2 * len(pairs)), np.float32)
+        values.append(by_lag(cross, bin_hz / mic_pairs.lag_rate, mic_pairs.source_lag))
+    power = steered_power(mic_pairs, values, tuple(range(len(mic_pairs.channels))))
+    power[:, ~source_grid(mic_pairs).is_level] *= _STEEP_DISCOUNT
+    return np.asarray(power.max(axis=1).T * np.sqrt(2 * len(values)), np.float32)

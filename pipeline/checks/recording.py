@@ -6,7 +6,7 @@ import numpy as np
 import scipy.fft
 from scipy import ndimage
 
-from asdl.features.arrays import Doubles
+from asdl.features.arrays import Doubles, Phasors
 from asdl.features.settings import Settings
 from asdl.features.stft import Read
 from asdl.pipeline.checks import directions, label_faults
@@ -27,6 +27,7 @@ from asdl.pipeline.tasks import labels_of, task_of
 
 _MOST_SEGMENTS, _SPEECH_HZ = 32, 4000
 _MOST_SCREENING_MICS = 16
+_CHANNELS_AT_ONCE = 4  # as many as SciPy transforms side by side
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Segments:
 class RecordingReport:
     findings: list[Finding]  # those that hold whatever the geometry
     segments: Segments
-    correlations: Correlations | None = None
+    cross_spectra: list[Phasors] = field(default_factory=list)  # each segment's (pair, bin)
     agreement: float | None = None  # of its channels with the geometry, with their faults undone
     label_fit: float | None = None  # if its labels were compared too
     direction_faults: list[Finding] = field(default_factory=list)
@@ -103,11 +104,15 @@ def _choose_segments(
 def _long_delays_s(read: Read, samples: int, middle: int, mic_pairs: MicPairs) -> dict[int, float]:
     """How late each channel is that is too far out of sync for short segments to show."""
     rate, channels = mic_pairs.settings.transform.sample_rate, mic_pairs.channels
-    audio = read(max(0, middle - 2 * rate), min(samples, middle + 2 * rate))[list(channels)]
+    audio = read(max(0, middle - 2 * rate), min(samples, middle + 2 * rate))
     n_fft = 2 * scipy.fft.next_fast_len(audio.shape[1])
-    spectra = scipy.fft.rfft(audio, n_fft)[:, : _SPEECH_HZ * n_fft // rate]
-    phasors = spectra / (np.abs(spectra) + 1e-30)
-    lags_s = scipy.fft.fftfreq(2 * spectra.shape[1], rate / n_fft)
+    bins = min(_SPEECH_HZ * n_fft // rate, n_fft // 2 + 1)
+    phasors = np.empty((len(channels), bins), np.complex64)
+    for first in range(0, len(channels), _CHANNELS_AT_ONCE):
+        some = slice(first, first + _CHANNELS_AT_ONCE)
+        spectra = scipy.fft.rfft(audio[list(channels[some])], n_fft)[:, :bins]
+        phasors[some] = spectra * (1 / (np.abs(spectra) + 1e-30))
+    lags_s = scipy.fft.fftfreq(2 * bins, rate / n_fft)
     is_in_sync = np.abs(lags_s) <= mic_pairs.in_sync_lag / mic_pairs.lag_rate
 
     def against(reference: int) -> dict[int, float]:
@@ -116,9 +121,11 @@ def _long_delays_s(read: Read, samples: int, middle: int, mic_pairs: MicPairs) -
         delayed = np.flatnonzero(gcc.max(axis=1) > threshold)
         return {channels[mic]: float(lags_s[gcc[mic].argmax()]) for mic in delayed}
 
+    delays_s = against(0)
+    if not delays_s or len(channels) == 2:
+        return delays_s
     # Against a late reference, all the others would seem early.
-    references = [0] if len(channels) == 2 else [0, len(channels) // 2, len(channels) - 1]
-    return min(map(against, references), key=len)
+    return min(delays_s, against(len(channels) // 2), against(len(channels) - 1), key=len)
 
 
 def _delay_finding(channel: int, delay_s: float, mic_pairs: MicPairs) -> Finding:
@@ -152,13 +159,12 @@ def compare_directions(audio: Audio, settings: Settings, segments: Segments) -> 
             usable.remove(channel)
         while len(usable) > 1:
             mic_pairs = MicPairs(settings, tuple(usable))
-            values = np.stack([mic_pairs.correlate(read, start) for start in segments.starts], -1)
-            as_listed = tuple(range(len(usable)))
-            correlations = Correlations(mic_pairs, values, segments.azimuths_deg, as_listed)
+            cross = [mic_pairs.cross_spectra(read, start) for start in segments.starts]
+            correlations = Correlations.of(mic_pairs, cross, segments.azimuths_deg)
             uncorrelated = correlations.uncorrelated()
             if not uncorrelated:
                 of_channels, undone = directions.channel_faults(correlations)
-                report.correlations = undone
+                report.cross_spectra = cross
                 report.agreement = float(directions.free_agreement(undone).mean())
                 report.label_fit = directions.label_fit(undone)
                 report.direction_faults = of_channels + directions.label_direction_faults(undone)
@@ -176,7 +182,7 @@ class RecordingCheck:
     recording: Recording
     settings: Settings
     views: Views
-    keeps_correlations: bool  # if it has no fault, to be checked together with others
+    kept_segments: int  # whose spectra it keeps if it has no fault, to be checked with others'
 
     @property
     def weight(self) -> int:
@@ -203,8 +209,8 @@ class RecordingCheck:
         if has_directions(self.corpus):
             report = compare_directions(audio, settings, segments)
         report.findings = findings + report.findings
-        if not self.keeps_correlations or report.findings or report.direction_faults:
-            report.correlations = None
+        has_faults = report.findings or report.direction_faults
+        report.cross_spectra = [] if has_faults else report.cross_spectra[: self.kept_segments]
         report.has_faces = faces is not None
         if faces and has_directions(self.corpus) and len(usable) > 1 and len(active):
             report.screening = self._screen(faces, usable, context)
