@@ -20,7 +20,7 @@ from asdl.pipeline.execution.threads import Workers
 from asdl.pipeline.extraction import forecast
 from asdl.pipeline.extraction.blocks import BlockWork
 from asdl.pipeline.extraction.coverage import Directions
-from asdl.pipeline.extraction.plan import ExtractionPlan, make_plan, share
+from asdl.pipeline.extraction.plan import ExtractionPlan, least_bytes, make_plan, share
 from asdl.pipeline.extraction.recipes import choose_recipe
 from asdl.pipeline.extraction.sources import Sources
 from asdl.pipeline.extraction.survey import Surveyed
@@ -29,13 +29,14 @@ from asdl.pipeline.messages import counted, duration_text, log, size_text
 from asdl.pipeline.store import nodes, records, writer
 from asdl.pipeline.store.banks import Bank, declared_banks
 from asdl.pipeline.store.constants import constant_files
-from asdl.pipeline.store.records import Catalog, Entry, Request, Source
+from asdl.pipeline.store.records import Catalog, Entry, Recipe, Request, Source
 from asdl.pipeline.store.wanted import Wanted
 from asdl.pipeline.tasks import labels_of, task_of
 
 _KEPT_LABEL_BYTES = 10**8  # beyond this, labels are read again when they are written
 _MOST_SNR_ERROR_DB = 0.1
 _MOST_SUBSETS_LISTED = 20
+_FOR_ROOM = "Free some, choose another --store, or ask for fewer features, subsets or SNRs."
 
 
 @dataclass(frozen=True)
@@ -54,20 +55,20 @@ class ExtractionOptions:
 
 def forecast_extraction(options: ExtractionOptions, workers: int) -> None:
     """Say what `run_extraction` would write and cost."""
-    extraction = _Extraction(options)
+    extraction = _Extraction(options, needs_room=False)
     plan = extraction.plan()
     extraction.announce(plan)
-    log.info(forecast.cost(plan, extraction.corpus, workers))
+    settings = extraction.recipe.settings
+    log.info(forecast.cost(plan, extraction.wanted, settings, extraction.corpus, workers))
 
 
 def run_extraction(options: ExtractionOptions, workers: Workers) -> None:
     """Bring the store up to date with the manifest and the options, doing only what is missing."""
     began = time.monotonic()
-    extraction = _Extraction(options)
+    extraction = _Extraction(options, needs_room=True)
     plan = extraction.plan()
     extraction.announce(plan)
-    remedy = "Free some, choose another --store, or ask for fewer features, subsets or SNRs."
-    files.check_room(extraction.root, plan.bytes, remedy)
+    files.check_room(extraction.root, plan.bytes, _FOR_ROOM)
     extraction.survey(plan, workers)
 
     extraction.claim_store()
@@ -84,7 +85,7 @@ def run_extraction(options: ExtractionOptions, workers: Workers) -> None:
 
 
 class _Extraction:
-    def __init__(self, options: ExtractionOptions) -> None:
+    def __init__(self, options: ExtractionOptions, *, needs_room: bool) -> None:
         self.options, self.root = options, options.store.absolute()
         self.corpus = corpus = open_corpus(options.manifest)
         manifest, subsets = corpus.manifest, corpus.manifest.array.named_subsets
@@ -98,6 +99,8 @@ class _Extraction:
         )
         check_known(self.wanted.snrs, manifest.noises)
         self.found = writer.inspect_store(self.root)
+        if needs_room and self.found.recipe is None:
+            self._refuse_if_vast()
         self.entries: dict[str, Entry] = {}
         self.labels: dict[str, Floats] = {}
         directions = Directions.gather(
@@ -126,6 +129,15 @@ class _Extraction:
         self.sources = Sources(self.root, corpus, self.catalog, self.wanted, is_new=self.replacing)
         frames = {name: self.recipe.settings.frames(a.samples) for name, a in corpus.audio.items()}
         self.mine = share(frames, *options.part)
+
+    def _refuse_if_vast(self) -> None:
+        """Before any labels or audio are read. They can only make the planes wider."""
+        corpus, manifest = self.corpus, self.corpus.manifest
+        recipe = Recipe(
+            corpus.settings, manifest.task, manifest.field_of_view, **self.options.recipe
+        )
+        size = least_bytes(recipe, self.wanted, (audio.samples for audio in corpus.audio.values()))
+        files.check_room(self.root, size, _FOR_ROOM)
 
     def _read_labels(self) -> Iterator[Floats]:
         """Fill `entries` and `labels`, and yield each recording's labels if they are a talker's."""

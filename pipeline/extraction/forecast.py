@@ -1,17 +1,24 @@
 """What a plan will cost in memory and time."""
 
 import time
+from collections.abc import Iterable, Sequence
+from functools import cache
 
 import numpy as np
 
 from asdl.features.engine import Engine, batch_for, margin_of
+from asdl.features.planes import Plane
+from asdl.features.registry import find_feature
+from asdl.features.settings import Settings
 from asdl.pipeline.corpus.corpus import Corpus
 from asdl.pipeline.extraction.plan import ExtractionPlan
 from asdl.pipeline.messages import counted, duration_text, size_text
 from asdl.pipeline.store import shards
-from asdl.pipeline.store.banks import Bank
+from asdl.pipeline.store.banks import Bank, PlaneList
+from asdl.pipeline.store.wanted import Wanted, distinct_planes
 
 _PROCESS_BYTES = 250e6
+_MOST_MICS_TIMED = 16
 _DISK_BYTES_PER_S = 300e6
 # Besides the kernels: decoding and surveying a sample, and converting, checking and writing a byte.
 _S_PER_SAMPLE, _S_PER_BYTE = 20e-9, 1e-9
@@ -28,8 +35,7 @@ def _worker_bytes(bank: Bank) -> float:
     )
 
 
-def _kernel_s_per_frame(bank: Bank) -> float:
-    settings, planes = bank.recipe.settings, bank.planes.planes
+def _kernel_s_per_frame(settings: Settings, planes: Sequence[Plane]) -> float:
     engine = Engine(settings, planes)
     starts = settings.transform.centres(0, engine.batch + 2 * engine.margin)
     shape = (settings.array.channels, starts[-1] + settings.transform.n_fft)
@@ -42,7 +48,32 @@ def _kernel_s_per_frame(bank: Bank) -> float:
     return (time.perf_counter() - began) / (5 * engine.batch)
 
 
-def cost(plan: ExtractionPlan, corpus: Corpus, workers: int) -> str:
+def _mic_uses(planes: Iterable[Plane]) -> int:
+    return sum(len(plane.mics) for plane in planes)
+
+
+def _bank_speeds(
+    lists: Iterable[PlaneList], wanted: Wanted, settings: Settings
+) -> dict[PlaneList, float]:
+    """Seconds a frame. The same kinds are timed on a few microphones, and scaled to the rest."""
+    most = max(_MOST_MICS_TIMED, *(find_feature(name).min_mics for name in wanted.features))
+    subsets = [subset[:most] for subset in wanted.subsets.values()]
+    sample = distinct_planes(wanted.features, subsets, settings)
+
+    @cache
+    def s_per_use(kinds: frozenset[str]) -> float:
+        timed = [plane for plane in sample if plane.kind in kinds] or sample
+        return _kernel_s_per_frame(settings, timed) / _mic_uses(timed)
+
+    return {
+        listed: s_per_use(frozenset(p.kind for p in listed.rows)) * _mic_uses(listed.planes)
+        for listed in lists
+    }
+
+
+def cost(
+    plan: ExtractionPlan, wanted: Wanted, settings: Settings, corpus: Corpus, workers: int
+) -> str:
     """The kernels are timed here and now; the disk's speed is assumed."""
     frames = {
         bank: sum(len(shards.block_frames(bank.frames, block)) for block in missing)
@@ -50,7 +81,7 @@ def cost(plan: ExtractionPlan, corpus: Corpus, workers: int) -> str:
         if missing
     }
     examples = {bank.planes: bank for bank in frames}
-    speeds = {planes: _kernel_s_per_frame(bank) for planes, bank in examples.items()}
+    speeds = _bank_speeds(examples, wanted, settings)
     audio = [corpus.audio[name] for name in {bank.source.id for bank in frames}]
     cpu_s = sum(speeds[bank.planes] * count for bank, count in frames.items())
     cpu_s += plan.bytes * _S_PER_BYTE + sum(a.samples * a.channels for a in audio) * _S_PER_SAMPLE

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from asdl.pipeline.corpus import selection
@@ -21,7 +21,7 @@ class ExtractionPlan:
     banks: dict[Bank, list[int]]  # each with its missing blocks
     new: list[Demand]
 
-    @property
+    @cached_property
     def bytes(self) -> int:
         return sum(sum(b.block_bytes(n)) for b, missing in self.banks.items() for n in missing)
 
@@ -51,15 +51,16 @@ def make_plan(
     chunk_bytes = shards.ShardForm(1, recipe.settings.width, recipe.dtype).chunk_bytes
     most = _MAX_STEP_BYTES // chunk_bytes
 
+    wanted_planes = set(wanted.planes)
+
     @cache
     def shared(listed: PlaneList) -> int:
-        return len(listed.rows.keys() & wanted.planes)
+        return len(wanted_planes.intersection(listed.rows))
 
     @cache
     def remainder(kept: tuple[PlaneList, ...]) -> list[PlaneList]:
-        rest = tuple(
-            plane for plane in wanted.planes if not any(plane in held.rows for held in kept)
-        )
+        held = {plane for listed in kept for plane in listed.rows}
+        rest = tuple(plane for plane in wanted.planes if plane not in held)
         return [PlaneList(rest[first : first + most]) for first in range(0, len(rest), most)]
 
     banks = {}
@@ -82,6 +83,16 @@ def make_plan(
                 bank = Bank(root, recipe, source, snr, listed)
                 banks[bank] = bank.missing_blocks()
     return ExtractionPlan(banks, [demand for item in added.items() for demand in _demands(*item)])
+
+
+def least_bytes(recipe: Recipe, wanted: Wanted, samples: Iterable[int]) -> int:
+    """What a new store's planes take, from the recordings' lengths alone."""
+    form = shards.ShardForm(len(wanted.planes), recipe.settings.width, recipe.dtype)
+    return len(wanted.snrs) * sum(
+        form.file_bytes(len(shards.block_frames(frames, block)))
+        for frames in map(recipe.settings.frames, samples)
+        for block in range(shards.blocks_in(frames))
+    )
 
 
 def _demands(listed: PlaneList, snrs_by_recording: dict[str, list[str]]) -> list[Demand]:

@@ -2,7 +2,6 @@
 
 import os
 import shlex
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import combinations
 from pathlib import Path
@@ -12,29 +11,25 @@ import numpy as np
 from asdl.features.arrays import Floats
 from asdl.features.errors import AsdlError
 from asdl.features.planes import Plane, Subset
-from asdl.features.registry import (
-    custom_kinds,
-    feature_names,
-    find_feature,
-    find_kind,
-    planes_of,
-    present_kind,
-)
-from asdl.features.sets import beams
+from asdl.features.registry import custom_kinds, find_kind, planes_of, present_kind
 from asdl.pipeline.corpus.labelling import Views
 from asdl.pipeline.corpus.labels.talker import with_offsets
 from asdl.pipeline.corpus.selection import (
+    CHANNEL_LIST,
     CLEAN,
+    command_choices,
     extract_command,
     find_subset,
     noise_and_level,
     ordered_snrs,
+    parse_mics,
     snr_name,
 )
 from asdl.pipeline.store import nodes, records
 from asdl.pipeline.store.banks import Bank, declared_banks
 from asdl.pipeline.store.changes import noticing_changes
 from asdl.pipeline.store.constants import constant_files
+from asdl.pipeline.store.held import features_in
 from asdl.pipeline.store.records import Catalog, Entry, Recipe, Request, Source
 from asdl.pipeline.store.scaling import Scaler, fit_scaler
 from asdl.pipeline.store.stack import Stack
@@ -172,7 +167,7 @@ class Store:
 
     def _common(self, snr: str) -> set[Plane]:
         cells = {tuple(by_snr.get(snr, ())) for by_snr in self._declared.values()}
-        return set.intersection(*({p for bank in cell for p in bank.rows} for cell in cells))
+        return set.intersection(*(set().union(*(b.rows for b in cell)) for cell in cells))
 
     def holds(self, planes: Iterable[Plane], snr: str) -> bool:
         """Say whether some planes were extracted for every recording.
@@ -207,27 +202,21 @@ class Store:
         Returns
         -------
         dict of str to list of str
-            For each feature set, the names of its microphone subsets.
+            For each feature set, the names of its microphone subsets: counts, the manifest's
+            names, and lists of channels such as "3+5+9" that an extraction added planes for.
 
         Examples
         --------
         >>> open_store("feats.zarr").holdings("clean")["gcc-ref"]
         ['2', '3', '4']
         """
-        common = self._common(snr)
         count = self.settings.array.channels
         counts = map(str, range(1 if self.settings.array.is_placed else count, count + 1))
-        named, held = {name: find_feature(name) for name in feature_names()}, defaultdict(list)
-        looks = dict(beams.looks(sorted(plane for plane in common if plane.kind == "beam")))
-        for name in dict.fromkeys([*counts, *self.catalog.subsets]):
-            subset, unnamed = self.subset(name), set(looks.get(self.subset(name), ()))
-            for feature, found in named.items():
-                if len(subset) >= found.min_mics and common.issuperset(found.planes(subset)):
-                    held[feature].append(name)
-                    unnamed -= {plane.azimuth_deg for plane in found.planes(subset)}
-            if unnamed:
-                held[beams.steered_name(looks[subset])].append(name)
-        return {feature: held[feature] for feature in (*named, *held) if feature in held}
+        names = [*counts, *self.catalog.subsets]
+        for request in self.requests:
+            _, mics, _ = command_choices(request.command)
+            names += filter(CHANNEL_LIST.fullmatch, parse_mics(mics))
+        return features_in(self._common(snr), {name: self.subset(name) for name in names})
 
     def read(
         self,

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 from asdl.features.planes import Plane, Subset
-from asdl.features.registry import KINDS, planes_of
+from asdl.features.registry import KINDS, find_feature, planes_of
 from asdl.features.settings import Settings
 from asdl.pipeline.corpus import selection
 from asdl.pipeline.corpus.selection import Choices
@@ -16,18 +17,35 @@ from asdl.pipeline.tasks.corpus_task import CorpusTask
 def _ordered(planes: Iterable[Plane]) -> Planes:
     """By kind and then microphones, so that a feature's planes lie side by side."""
     rank = {kind: n for n, kind in enumerate(KINDS)}
-    return tuple(sorted(planes, key=lambda plane: (rank.get(plane.kind, len(rank)), plane)))
+
+    def place(plane: Plane) -> tuple[int, str, Subset, float]:
+        return rank.get(plane.kind, len(rank)), plane.kind, plane.mics, plane.azimuth_deg or 0.0
+
+    return tuple(sorted(planes, key=place))
+
+
+def _longest(subsets: Sequence[Subset]) -> list[Subset]:
+    """Those that are not the start of another, which would come next in order."""
+    ordered = sorted(set(subsets))
+    return [a for a, b in pairwise([*ordered, ()]) if a != b[: len(a)]]
 
 
 def distinct_planes(
     features: Sequence[str], subsets: Sequence[Subset], settings: Settings
 ) -> Planes:
-    return _ordered({p for name in features for s in subsets for p in planes_of(name, s, settings)})
+    """A nested feature's shorter subsets add no planes, but the shortest may be refused."""
+    enough = [min(subsets, key=len), *_longest(subsets)]
+    planes: set[Plane] = set()
+    for name in features:
+        for subset in dict.fromkeys(enough if find_feature(name).nested else subsets):
+            planes.update(planes_of(name, subset, settings))
+    return _ordered(planes)
 
 
 @dataclass(frozen=True)
 class Wanted:
     planes: Planes
+    features: list[str]
     snrs: list[str]
     subsets: dict[str, Subset]
     command: str  # that extracts them
@@ -48,7 +66,8 @@ class Wanted:
         subsets = {name: find_subset(name) for name in selection.parse_mics(mics)}
         names = selection.parse_features(features, task.usual_features(settings.array))
         planes = distinct_planes(names, list(subsets.values()), settings)
-        return cls(planes, snrs, subsets, selection.extract_command(features, mics, ",".join(snrs)))
+        command = selection.extract_command(features, mics, ",".join(snrs))
+        return cls(planes, names, snrs, subsets, command)
 
     @property
     def references(self) -> list[int]:
