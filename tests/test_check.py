@@ -12,6 +12,9 @@ from scipy import signal
 
 from asdl.features.geometry import direction
 from asdl.pipeline import check
+from asdl.pipeline.checks import checking
+from asdl.pipeline.checks.correlations import Correlations
+from asdl.pipeline.checks.recording import RecordingCheck
 from asdl.pipeline.corpus.corpus import open_corpus
 
 LINE = [[0, y, 0] for y in (-0.15, -0.08, -0.02, 0.03, 0.09, 0.15)]
@@ -136,6 +139,20 @@ def test_coordinates_in_the_wrong_unit_are_one_fault(faultless, tmp_path, factor
     )
     [fault] = check(manifest, with_band=False)["faults"]
     assert fault["kind"] == "scale" and f"by {1 / factor:g}:" in fault["fix"]
+
+
+def test_recordings_are_pooled_alike_however_few_spectra_they_kept(faultless, monkeypatch):
+    pooled, of = [], Correlations.of
+    monkeypatch.setattr(Correlations, "of", lambda *given: pooled.append(given[1]) or of(*given))
+    check(faultless.path, with_band=False)
+    from_memory = pooled[-1]
+    monkeypatch.setattr(
+        checking,
+        "RecordingCheck",
+        lambda *given, kept_segments: RecordingCheck(*given, kept_segments=3),
+    )
+    check(faultless.path, with_band=False)
+    assert len(from_memory) > 32 and np.array_equal(pooled[-1], from_memory)
 
 
 def test_labels_in_radians(faultless, tmp_path):
