@@ -5,10 +5,9 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-import scipy.fft
+import scipy
 import soundfile
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.ndimage import gaussian_filter1d
 
 from asdl.features.arrays import Doubles, Floats, Phasors
 from asdl.features.planes import Subset
@@ -25,7 +24,8 @@ _LOOK_STEP_DEG, _SMOOTHING_FRAMES = 2, 5
 def looks_deg(found: Found, talker: int, times_s: Doubles) -> Doubles:
     """Where the talker is: smoothed, and carried through their pauses."""
     theirs = found.talker == talker
-    path_deg = gaussian_filter1d(np.unwrap(found.azimuth[theirs], period=360), _SMOOTHING_FRAMES)
+    unwrapped_deg = np.unwrap(found.azimuth[theirs], period=360)
+    path_deg = scipy.ndimage.gaussian_filter1d(unwrapped_deg, _SMOOTHING_FRAMES)
     return np.asarray(np.interp(times_s, found.time[theirs], path_deg))
 
 

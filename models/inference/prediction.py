@@ -115,7 +115,7 @@ def predict(
         found = list(takes.in_files(choice, [Path(path) for path in audio], array, channels))
     if not found:
         raise AsdlError(f"There are no {split} recordings. Choose another --split.")
-    checkpoint, chosen_device = found[0].checkpoint, find_device(device)
+    checkpoint, networks = found[0].checkpoint, takes.Networks(find_device(device))
     task = checkpoint.task if year is None else checkpoint.task.writing_for(year)
     path = task.out_path(out)
     wants_tracks = talkers is not None or beams or writing.holds_turns(path)
@@ -128,11 +128,11 @@ def predict(
             if wants_tracks:
                 talkers = talkers or 1
             folder = Path(beams) if beams else None
-            write_talkers(found, talkers, path, folder, chosen_device, overwrite, advance)
+            write_talkers(found, talkers, path, folder, networks, overwrite, advance)
         else:
 
             def pieces(take: takes.Take) -> Iterator[Floats]:
-                for piece in take.network_outputs(chosen_device):
+                for piece in take.network_outputs(networks):
                     advance(len(piece))
                     yield piece
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 import torch
@@ -74,7 +74,13 @@ def in_order(array: MicArray, subset: Subset) -> Subset:
 
 
 def steerer_for(array: MicArray, subset: Subset, frequencies_hz: Doubles) -> Steerer:
-    return Steerer(Grid.of(array.positions[list(subset)], array.speed_of_sound), frequencies_hz)
+    return _steerer(array, subset, tuple(frequencies_hz.tolist()))
+
+
+@lru_cache(maxsize=1)  # for the next recording from the same array
+def _steerer(array: MicArray, subset: Subset, frequencies_hz: tuple[float, ...]) -> Steerer:
+    grid = Grid.of(array.positions[list(subset)], array.speed_of_sound)
+    return Steerer(grid, np.array(frequencies_hz))
 
 
 class SpectraRunner:

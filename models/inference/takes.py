@@ -14,6 +14,7 @@ from asdl.features.mic_array import MicArray
 from asdl.models.inference import outputs
 from asdl.models.inference.choice import Choice
 from asdl.models.inference.vetting import vet
+from asdl.models.network import Network
 from asdl.models.runs.checkpoint import Checkpoint
 from asdl.models.tasks.speaker.tracks import Found
 from asdl.pipeline.corpus.coordinates import Geometry
@@ -23,6 +24,19 @@ from asdl.pipeline.io.audio import Audio, inspect_audio
 from asdl.pipeline.messages import counted
 from asdl.pipeline.store.reader import Store
 from asdl.pipeline.store.stack import Stack
+
+
+class Networks:
+    """Builds a network once for a row of recordings that share a checkpoint."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._last: tuple[Checkpoint, Network] | None = None
+
+    def of(self, checkpoint: Checkpoint) -> Network:
+        if self._last is None or self._last[0] is not checkpoint:
+            self._last = checkpoint, checkpoint.network(self._device)
+        return self._last[1]
 
 
 @dataclass(frozen=True)
@@ -45,12 +59,12 @@ class Take:
             with self.source.open() as read:
                 yield outputs.Sound(read, self.samples)
 
-    def network_outputs(self, device: torch.device) -> Iterator[Floats]:
+    def network_outputs(self, networks: Networks) -> Iterator[Floats]:
         with self.opened() as source:
-            yield from outputs.of(self.checkpoint.network(device), self.checkpoint, source)
+            yield from outputs.of(networks.of(self.checkpoint), self.checkpoint, source)
 
-    def found(self, device: torch.device, talkers: int | None) -> Iterator[Found]:
-        network = self.checkpoint.network(device)
+    def found(self, networks: Networks, talkers: int | None) -> Iterator[Found]:
+        network = networks.of(self.checkpoint)
         with self.opened() as source:
             yield from outputs.talkers_found(network, self.checkpoint, source, talkers, self.trust)
 
@@ -79,11 +93,14 @@ def in_files(
         channels = parse_channels(comma_text(channels))
     mic_array = MicArray.at(array.positions) if array else None
     stems_differ = len({path.stem for path in paths}) == len(paths)
+    by_rate: dict[int, Checkpoint] = {}
     for path in paths:
         if not path.is_file():
             raise AsdlError(f"There is no audio file {path}. Check the path.")
         audio = inspect_audio([path])
-        checkpoint = choice.for_audio(mic_array, audio.sample_rate, path)
+        if audio.sample_rate not in by_rate:
+            by_rate[audio.sample_rate] = choice.for_audio(mic_array, audio.sample_rate, path)
+        checkpoint = by_rate[audio.sample_rate]
         picked = picked_channels(checkpoint, array, path, audio.channels, channels)
         audio = audio.for_array(picked, is_ambisonic=checkpoint.settings.array.ambisonic)
         name = os.fsencode(path.stem if stems_differ else path).decode(errors="replace")

@@ -4,8 +4,6 @@ import glob
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import torch
-
 from asdl.features.errors import AsdlError
 from asdl.models.inference import outputs, takes
 from asdl.models.inference.beams import write_beam
@@ -20,7 +18,7 @@ def write_talkers(
     talkers: int | None,
     path: Path,
     beams: Path | None,
-    device: torch.device,
+    networks: takes.Networks,
     overwrite: bool,
     advance: Callable[[float], None],
 ) -> None:
@@ -35,7 +33,7 @@ def write_talkers(
 
     def pieces(take: takes.Take, kept: list[Found]) -> writing.Pieces:
         done = 0
-        for piece in take.found(device, talkers):
+        for piece in take.found(networks, talkers):
             if beams:
                 kept.append(piece)
             if len(piece):

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -15,14 +16,9 @@ from asdl.features.planes import Subset
 from asdl.features.registry import planes_of
 from asdl.features.settings import Settings
 from asdl.models.holdings import best_held
-from asdl.models.inference import outputs
-from asdl.models.network import Shape
-from asdl.models.networks.registry import find_device
-from asdl.models.networks.srp import SRP, Srp
+from asdl.models.networks.srp_scan import SRP_FEATURES, Scanner
 from asdl.models.plots import rig
 from asdl.models.plots.planes import plot_planes
-from asdl.models.runs.checkpoint import Checkpoint
-from asdl.models.runs.run import Run
 from asdl.models.tasks.registry import task_in
 from asdl.models.tasks.seld import plots as seld_plots
 from asdl.models.tasks.seld.task import SeldTask
@@ -33,6 +29,10 @@ from asdl.pipeline.corpus.labels import talker
 from asdl.pipeline.corpus.selection import find_subset, snr_name
 from asdl.pipeline.store.reader import Store, open_store
 
+if TYPE_CHECKING:  # only a run needs torch, whose import takes longer than any picture
+    from asdl.models.runs.checkpoint import Checkpoint
+    from asdl.models.runs.run import Run
+
 _MOST_COLUMNS = 2000  # of time, in a picture
 
 
@@ -42,7 +42,7 @@ class Scene:
 
     given_store: str | os.PathLike[str] | None
     manifest: Path | None
-    run: Run | None
+    run: "Run | None"
     recording: str | None
     feature: str | None
     mics: str | None
@@ -51,7 +51,7 @@ class Scene:
     seconds: float
 
     @cached_property
-    def checkpoint(self) -> Checkpoint | None:
+    def checkpoint(self) -> "Checkpoint | None":
         return self.run.trained().for_store(self.store) if self.run else None
 
     @cached_property
@@ -113,6 +113,9 @@ class Scene:
     def predicted(self) -> Floats | None:
         if not (checkpoint := self.checkpoint):
             return None
+        from asdl.models.inference import outputs
+        from asdl.models.networks.registry import find_device
+
         stack = self.store.stack(
             self.name, feature=checkpoint.feature, mics=checkpoint.mics, snr=self.snr
         )
@@ -134,10 +137,10 @@ class Scene:
     def map(self) -> Figure:
         store, view_deg = self.store, self.store.labelling.field_of_view_deg
         SpeakerTask.require(store.labelling, store.root, "The map")
-        feature, mics = best_held(store, self.snr, None, self.mics, SRP.features)
+        feature, mics = best_held(store, self.snr, None, self.mics, SRP_FEATURES)
         views = store.views(entry.id for entry in store.recordings if entry.split == "train")
         labelling = replace(store.labelling, views=views)
-        srp = Srp(Shape(store.settings, store.planes(feature, mics), labelling))
+        srp = Scanner(store.settings, store.planes(feature, mics), labelling.sector_deg)
         power, _, _ = srp.scan(self.read(feature, mics, store.settings.frames_per_label))
         labels, marks = store.labels(self.name), {}
         true = None if labels is None else talker.azimuths_deg(labels[self.frames], views, view_deg)

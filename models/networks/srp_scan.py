@@ -1,0 +1,93 @@
+"""SRP-PHAT on the GCC planes, smoothed over time. It needs no torch.
+
+The direction is the textbook one, over the frequencies that hold signal. So it follows a fan as
+readily as a talker; only the confidence tells the two apart.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import scipy
+
+from asdl.features import mel
+from asdl.features.arrays import Doubles, Floats
+from asdl.features.planes import Plane
+from asdl.features.settings import Settings
+from asdl.features.srp import Steering
+
+SRP_FEATURES = ("gcc", "gcc-ref")
+# Chosen on the validation recordings of a simulated studio, and on steady sounds of ESC-10.
+_DIRECTION_S, _ACTIVITY_S = 0.15, 0.04  # deviations of the Gaussian windows
+_LOUDNESS_POWER = 0.5
+# A frame is active if its peak is this share of the highest nearby, and well above chance,
+_CONTEXT_S, _SHARE_OF_BEST, _ABOVE_CHANCE = 1.0, 0.3, 1.5
+# and if some part of its spectrum is a little above the steady sound, and far above it nearby.
+_ABOVE_FLOOR_DB, _PEAK_ABOVE_FLOOR_DB, _PEAK_WITHIN_S = 3.0, 8.0, 0.5
+_FLOOR_QUANTILE = 0.15
+_SPECTRUM_PARTS = 6
+# A band's weight goes from the least to 1 as loud frames rise this far above quiet ones in it.
+_RISE_DB, _LEAST_WEIGHT = (1.0, 3.0), 0.01
+
+
+class Scanner:
+    share_of_best = _SHARE_OF_BEST
+
+    def __init__(self, settings: Settings, planes: Sequence[Plane], sector_deg: float) -> None:
+        self.settings, self.steering = settings, Steering(settings, planes, sector_deg)
+
+    def _band_weights(self, log_mel: Floats) -> Doubles | None:
+        """PHAT gives the sensors' noise as much say as the talker. These take it away again."""
+        settings, smooth = self.settings, _across_bands(log_mel)
+        by_loudness = smooth[np.argsort(smooth.mean(axis=1))]
+        fifth = max(1, len(log_mel) // 5)
+        rise_db = by_loudness[-fifth:].mean(axis=0) - by_loudness[:fifth].mean(axis=0)
+        weights = np.interp(rise_db, _RISE_DB, (_LEAST_WEIGHT, 1))
+        centres_hz = mel.centres_hz(settings.transform.sample_rate, settings.width)
+        return np.asarray(np.interp(self.steering.frequencies_hz, centres_hz, weights))
+
+    def _unsteadiness(self, log_mel: Floats) -> Doubles | float:
+        """For each frame, 1 if it stands out from the steady sound, and 0 if it does not."""
+        fps = float(self.settings.fps)
+        level_db = scipy.ndimage.gaussian_filter1d(
+            _across_bands(log_mel), _ACTIVITY_S * fps, axis=0
+        )
+        floor_db = np.quantile(level_db, _FLOOR_QUANTILE, axis=0)
+        above_db = (level_db - floor_db).max(axis=1)
+        peak_db = scipy.ndimage.maximum_filter1d(above_db, 2 * round(_PEAK_WITHIN_S * fps) + 1)
+        margin_db = np.minimum(above_db - _ABOVE_FLOOR_DB, peak_db - _PEAK_ABOVE_FLOOR_DB)
+        return np.asarray(scipy.special.expit(2 * margin_db))
+
+    def scan(self, features: Floats) -> tuple[Floats, Doubles, Doubles]:
+        """From a frame a label frame: the smoothed (time, azimuth) map, azimuth and confidence."""
+        fps, log_mel = float(self.settings.fps), features[0]
+        level = 10 ** (_LOUDNESS_POWER * log_mel.mean(axis=1, keepdims=True) / 10)
+        power = self.steering.power(features, self._band_weights(log_mel))
+        smooth = scipy.ndimage.gaussian_filter1d(power * level, _DIRECTION_S * fps, axis=0)
+        smooth /= scipy.ndimage.gaussian_filter1d(level, _DIRECTION_S * fps, axis=0)
+        azimuth_deg, _ = self.steering.peak(smooth)
+        there = power[np.arange(len(power)), smooth.argmax(axis=1)]
+        there = scipy.ndimage.gaussian_filter1d(there, _ACTIVITY_S * fps).clip(0)
+        usual = (
+            scipy.ndimage.maximum_filter1d(there, 2 * round(_CONTEXT_S * fps) + 1)
+            * self.share_of_best
+        )
+        odds = (there / np.maximum(usual, _ABOVE_CHANCE * self.steering.chance)) ** 4
+        return smooth, azimuth_deg, odds / (1 + odds) * self._unsteadiness(log_mel)
+
+
+def _across_bands(log_mel: Floats) -> Floats:
+    """Averaged over neighbouring bands, which steadies the level of noise."""
+    size = log_mel.shape[1] // _SPECTRUM_PARTS
+    return np.asarray(scipy.ndimage.uniform_filter1d(log_mel, size, axis=1))
+
+
+class ScannerOfFormat1(Scanner):
+    """An SRP run has no weights, so these rules are what keeps a format 1 run's scores."""
+
+    share_of_best = 0.4
+
+    def _band_weights(self, log_mel: Floats) -> None:
+        return None
+
+    def _unsteadiness(self, log_mel: Floats) -> float:
+        return 1.0
