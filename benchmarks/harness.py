@@ -55,24 +55,37 @@ class Usage:
 _MEASURE = """
 import resource, subprocess, sys, time
 began = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+done = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL)
 used = resource.getrusage(resource.RUSAGE_CHILDREN)
 print(time.perf_counter() - began, used.ru_utime + used.ru_stime, used.ru_maxrss * 1024 / 1e6)
+sys.exit(done.returncode)
 """
 
 
-def asdl(*words: object, env: dict[str, str] | None = None) -> Usage:
-    """Run the installed command, from start-up to exit."""
-    command = [str(Path(sys.executable).with_name("asdl")), *map(str, words)]
-    done = subprocess.run(
-        [sys.executable, "-c", _MEASURE, *command],
-        capture_output=True,
-        text=True,
-        env=os.environ | (env or {}),
-    )
-    if done.returncode:
+def measured(
+    command: list[str],
+    *,
+    env: dict[str, str] | None = None,
+    piped: Path | None = None,
+    refusal: str | None = None,
+) -> Usage:
+    """From start-up to exit. Given a `refusal`, it must fail with those words."""
+    with Path(piped or os.devnull).open() as stdin:
+        done = subprocess.run(
+            [sys.executable, "-c", _MEASURE, *command],
+            stdin=stdin,
+            capture_output=True,
+            text=True,
+            env=os.environ | (env or {}),
+        )
+    if bool(done.returncode) != bool(refusal) or (refusal or "") not in done.stderr:
         sys.exit(done.stderr)
     return Usage(*map(float, done.stdout.split()))
+
+
+def asdl(*words: object, **options) -> Usage:
+    """Run the installed command. The options are those of `measured`."""
+    return measured([str(Path(sys.executable).with_name("asdl")), *map(str, words)], **options)
 
 
 def noise_corpus(folder: Path, files: int, seconds: int) -> Path:

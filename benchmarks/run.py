@@ -11,6 +11,7 @@ from pathlib import Path
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # idle BLAS threads spin, and would count as CPU time
 
 import accuracy
+import commands
 import computing
 import extracting
 import harness
@@ -37,6 +38,7 @@ SECTIONS = {
     "accuracy": accuracy.run,
     "meetings": meetings.run,
     "screening": screening.run,
+    "commands": commands.run,
 }
 
 if __name__ == "__main__":
