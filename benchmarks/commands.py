@@ -2,8 +2,8 @@
 
 A command's limit is the CPU time that it could not do without: a Python that only imports the
 libraries that it needs, plus reading its input's bytes, plus its kernels, FFTs, steering, network,
-drawing or room simulation alone. Those last are timed inside a call of the command in this process,
-which also shows what the call costs a Python program that has done its imports.
+drawing, HDF5 writes or room simulation alone. Those last are timed inside a call of the command in
+this process, which also shows what the call costs a Python program that has done its imports.
 
 To compare `check`, set ASDL_OLDER to the folder of an older checkout.
 """
@@ -21,6 +21,7 @@ from functools import cache
 from pathlib import Path
 from unittest import mock
 
+import h5py
 import numpy as np
 import soundfile
 import torch
@@ -45,6 +46,7 @@ ESSENTIAL = (
     (sparse.csr_array, "__matmul__"),
     (Network, "__call__"),
     (torch.Tensor, "backward"),
+    (h5py.Dataset, "__setitem__"),
     (Figure, "savefig"),
     (ShoeBox, "compute_rir"),
     (signal, "fftconvolve"),
@@ -85,7 +87,8 @@ def _cases(small: Path, studio: Path) -> Iterator[Case]:
         yield Case("verify", size, f"verify {store}", BASIC, store)
         yield Case("stage", size, f"stage --store {store} --out {OUT}", BASIC, store)
         yield Case("remove", size, f"remove {OUT} --recording test01", changes=store)
-        yield Case("export", size, f"export --store {store} --out {OUT}", f"{BASIC} h5py", store)
+        export = f"export --store {store} --split test --out {OUT}"
+        yield Case("export --split test", size, export, f"{BASIC} h5py", store)
         train = f"train --store {store} --model small --epochs 1 --out {OUT}"
         yield Case("train small, 1 epoch", size, train, f"{PLOTS} torch._dynamo", store)
         yield Case("eval", size, f"eval --run {run}", TORCH)
