@@ -65,6 +65,8 @@ class Feature:
     min_mics: int = 2
     # Given the feature's name, refuses an array that it cannot be computed for.
     require: Callable[[Settings, str], None] = lambda settings, name: None
+    # Whether a subset's first few microphones have just those of its planes that use no others.
+    nested: bool = False
 
 
 def mic_table(planes: Sequence[Plane]) -> Ints:

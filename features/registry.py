@@ -27,12 +27,12 @@ KINDS = {
 }
 
 PAPER_FEATURES = {
-    "logmel": Feature(logmel.logmel, min_mics=1),
-    "magphase": Feature(magphase.magphase, min_mics=1),
-    "gcc-ref": Feature(gcc.gcc_ref),
-    "gcc": Feature(gcc.gcc),
-    "salsa-ipd": Feature(partial(salsa.salsa, "ipd")),
-    "salsa-lite": Feature(partial(salsa.salsa, "nipd")),
+    "logmel": Feature(logmel.logmel, min_mics=1, nested=True),
+    "magphase": Feature(magphase.magphase, min_mics=1, nested=True),
+    "gcc-ref": Feature(gcc.gcc_ref, nested=True),
+    "gcc": Feature(gcc.gcc, nested=True),
+    "salsa-ipd": Feature(partial(salsa.salsa, "ipd"), nested=True),
+    "salsa-lite": Feature(partial(salsa.salsa, "nipd"), nested=True),
     "bf3": beams.feature(beams.BF3),
     "bf7": beams.feature(beams.BF7),
     "bf15": beams.feature(beams.BF15),
@@ -40,8 +40,10 @@ PAPER_FEATURES = {
 FEATURES = PAPER_FEATURES | {
     "salsa": Feature(eigenvector.salsa),
     "foa-iv": Feature(intensity.foa_iv, 4, intensity.require_ambisonics),
-    "mic-gcc": Feature(lambda subset: logmel.logmel(subset) + gcc.gcc(subset)[1:]),
-    "mic-salsa": Feature(lambda subset: logmel.logmel(subset) + salsa.salsa("nipd", subset)[1:]),
+    "mic-gcc": Feature(lambda subset: logmel.logmel(subset) + gcc.gcc(subset)[1:], nested=True),
+    "mic-salsa": Feature(
+        lambda subset: logmel.logmel(subset) + salsa.salsa("nipd", subset)[1:], nested=True
+    ),
 }
 _GROUP = "asdl.features"
 

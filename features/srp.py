@@ -8,8 +8,7 @@ weigh by their spacing, since echoes reach close ones alike and pull their peak 
 from collections.abc import Sequence
 
 import numpy as np
-import scipy.fft
-import scipy.sparse
+import scipy
 
 from asdl.features import geometry
 from asdl.features.arrays import Doubles, Floats

@@ -44,6 +44,9 @@ def test_imports_run_one_way(package):
         ("from asdl.models.loader import Clips", "matplotlib dask distributed"),
         ("from asdl.models import score, score_files, srp_map", "torch matplotlib dask"),
         ("from asdl.pipeline import open_store", "torch matplotlib dask"),
+        ("from asdl.models import show", "torch dask scipy.optimize"),
+        ("from asdl.models import predict", "matplotlib scipy.optimize scipy.ndimage"),
+        ("from asdl.pipeline import check", "torch matplotlib scipy.signal"),
         ("import asdl.cli.main", "numpy"),
     ],
 )

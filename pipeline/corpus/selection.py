@@ -15,6 +15,7 @@ from asdl.pipeline.io.text import plain_number
 CLEAN = "clean"
 ALL_SNRS = (CLEAN, "40", "30", "20", "10", "0")
 NOISE_NAME = re.compile(r"[a-z][a-z0-9_-]{0,31}")
+CHANNEL_LIST = re.compile(r"\d{1,4}(\+\d{1,4})+")  # a subset such as 3+5+9
 Choices = str | float | Iterable[str | float]  # one value, several, or text with commas
 
 
@@ -106,7 +107,7 @@ def find_subset(name: str | int, named: Mapping[str, Subset], settings: Settings
         if int(text) < channels:  # the first few need not be the paper's, nor span what its do
             settings.array.require_positions(f"Choosing {text} of the {channels} microphones")
         return tuple(range(int(text)))
-    if re.fullmatch(r"\d{1,4}(\+\d{1,4})+", text):
+    if CHANNEL_LIST.fullmatch(text):
         subset = tuple(int(channel) - 1 for channel in text.split("+"))
         if len(set(subset) & set(range(channels))) < len(subset):
             raise AsdlError(
@@ -124,3 +125,8 @@ def subset_name(subset: Subset) -> str:
 
 def extract_command(features: str, mics: str, snr: str) -> str:
     return shlex.join(["asdl-extract", "--features", features, "--mics", mics, "--snr", snr])
+
+
+def command_choices(command: str) -> list[str]:
+    """The features, mics and snr that `extract_command` was given."""
+    return shlex.split(command)[2::2]

@@ -61,10 +61,14 @@ def allocated_cores() -> int:
 
 
 class Workers:
-    """Threads of this process. The kernels release the GIL, and nothing opens a port."""
+    """Threads of this process. The kernels release the GIL, and nothing opens a port.
 
-    def __init__(self, count: int | None = None) -> None:
+    Spare threads take over while items wait for the disk, but each keeps the memory that it frees.
+    """
+
+    def __init__(self, count: int | None = None, *, threads_per_core: int = 3) -> None:
         self.count = allocated_cores() if count is None else count
+        self._threads = threads_per_core * self.count
 
     def run(self, title: str, items: Sequence[WorkItem[R]]) -> list[R]:
         """The items' results, in order."""
@@ -80,7 +84,7 @@ class Workers:
             finished(key[1])
 
         context, results = WorkContext(self.count), []
-        with ThreadPoolExecutor(3 * self.count) as pool:
+        with ThreadPoolExecutor(self._threads) as pool:
             try:
                 for first in range(0, len(items), _GRAPH_SIZE):
                     some = enumerate(items[first : first + _GRAPH_SIZE], first)

@@ -15,6 +15,7 @@ MAX_MB, MAX_TITLE_ROWS = 500, 50
 _SEPARATORS = ("\t", ";", "|", ",", " ")  # a comma may be a decimal mark, so it comes late
 _NUMBER = re.compile(r"(?i)[-+−]?(?:\d+:)*(?:\d+(?:[.,]\d+|\.)?|[.,]\d+)(?:e[-+]?\d+)?°?")
 _VALUES = {"true", "false", "yes", "no", "nan", "n/a"}
+_FENCE = re.compile(r"```\w*\s*")  # round a pasted table
 _SPREADSHEET_ERROR = re.compile(r"#(?:N/A|[A-Z/0]+[!?])")  # such as #DIV/0!
 
 
@@ -58,7 +59,7 @@ def read_lines(path: Path) -> list[str]:
     lines = io.StringIO(read_text(path, MAX_MB), newline=None).readlines()
     if lines and re.fullmatch(r'(?i)"?sep=.?"?\s*', lines[0]):  # Excel's hint
         lines[0] = "\n"
-    return ["\n" if re.fullmatch(r"```\w*\s*", line) else line for line in lines]  # as pasted
+    return ["\n" if _FENCE.fullmatch(line) else line for line in lines]
 
 
 def sniff(lines: Sequence[str], accepts: Callable[[Row], bool], top: int = 0) -> Row | None:

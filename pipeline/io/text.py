@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from bs4.dammit import UnicodeDammit
-
 from asdl.features.errors import AsdlError
 
 
 def read_text(path: Path, limit_mb: int) -> str:
     """In the encoding that a byte-order mark names, or else UTF-8, or else Windows-1252."""
+    from bs4.dammit import UnicodeDammit  # slow to import, and opening a store reads no text
+
     try:
         if path.stat().st_size > limit_mb * 10**6:
             raise AsdlError(f"{path} is over the limit of {limit_mb} MB. Is it the right file?")

@@ -12,6 +12,7 @@ import pyroomacoustics as pra
 from scipy import signal
 
 from asdl.features.arrays import Doubles
+from asdl.features.kernels.moving import hear_moving
 
 PATH_STEP_S = 0.005  # a path gives the source's position this often
 _OVERSAMPLING = 4  # makes linear interpolation of a moving delay nearly flat up to Nyquist
@@ -118,18 +119,15 @@ class Room:
     def render(self, dry: Doubles, path: Doubles, late: Doubles) -> Doubles:
         """What the microphones hear of a source on a path (step, xyz): (mic, sample)."""
         wet = signal.fftconvolve(dry[None].astype(np.float32), late.astype(np.float32), axes=1)
-        oversampled = np.pad(signal.resample_poly(dry, _OVERSAMPLING, 1), 1)
-        slope = np.diff(oversampled, append=0)
+        oversampled = np.pad(signal.resample_poly(dry, _OVERSAMPLING, 1), 1).astype(float)
         longest_delay = 3 * self.size_m.max() * self.rate // self.speed
         samples = np.arange(min(wet.shape[1], len(dry) + longest_delay))
         path_samples = np.arange(len(path)) * PATH_STEP_S * self.rate
+        heard, per_m = np.empty(len(samples)), self.rate / self.speed
         for image, gain in self.images(path):
             for channel, mic in enumerate(self.mics):
-                distance = np.interp(samples, path_samples, np.linalg.norm(image - mic, axis=1))
-                emitted = (samples - distance * (self.rate / self.speed)) * _OVERSAMPLING + 1
-                emitted = emitted.clip(0, len(oversampled) - 1, out=emitted)
-                whole = emitted.astype(np.int64)
-                heard = (oversampled[whole] + slope[whole] * (emitted - whole)) * gain / distance
+                away_m = np.linalg.norm(image - mic, axis=1)
+                hear_moving(oversampled, _OVERSAMPLING, path_samples, away_m, per_m, gain, heard)
                 if self.ambisonic:
                     for component, gains in zip(wet, ambisonic_gains(image), strict=True):
                         component[: len(samples)] += heard * np.interp(samples, path_samples, gains)

@@ -1,6 +1,5 @@
 """Work out what a store's requests become when features, SNRs or recordings are removed."""
 
-import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -102,7 +101,7 @@ class Remainder:
         return selection.extract_command(*lists)
 
     def _parsed(self, command: str) -> _Command:
-        features, mics, snrs = shlex.split(command)[2::2]
+        features, mics, snrs = selection.command_choices(command)
         return _Command(
             selection.parse_features(features, self._usual),
             selection.parse_mics(mics),

@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
+import scipy
 import torch
 from numpy.typing import NDArray
-from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 from torch.nn import functional
 
@@ -128,7 +128,7 @@ def _tracked(found: Floats) -> tuple[Floats, NDArray[np.bool_]]:
         for frame, directions in enumerate(frames):
             directions = directions[directions.any(axis=1)]
             nearness = np.where(last.any(axis=1), directions @ last.T, 0.8).clip(0.7)
-            rows, columns = linear_sum_assignment(nearness, maximize=True)
+            rows, columns = scipy.optimize.linear_sum_assignment(nearness, maximize=True)
             for column, row in zip(columns, rows, strict=True):
                 if not last[column].any():
                     tracks[clip, :frame, column] = directions[row]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from asdl.features.arrays import Doubles
 from asdl.features.geometry import separation_deg
@@ -42,7 +42,7 @@ def _pairs(true: Doubles, guessed: Doubles) -> Iterator[tuple[int, float]]:
     angles = separation_deg(true, guessed)
     return (
         (row, angles[row, column])
-        for row, column in zip(*linear_sum_assignment(angles), strict=True)
+        for row, column in zip(*scipy.optimize.linear_sum_assignment(angles), strict=True)
     )
 
 

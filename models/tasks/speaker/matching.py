@@ -4,8 +4,8 @@ Pairs are boolean arrays (frame, prediction, talker).
 """
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.optimize import linear_sum_assignment
 
 from asdl.features.arrays import Doubles
 
@@ -18,7 +18,9 @@ def cheapest(possible: Mask, cost: Doubles) -> Mask:
     contested = (possible.sum(axis=1) > 1).any(axis=1) | (possible.sum(axis=2) > 1).any(axis=1)
     for frame in np.flatnonzero(contested):
         allowed, costs = possible[frame], np.nan_to_num(cost[frame])
-        pairs = linear_sum_assignment(np.where(allowed, costs, 1 + costs[allowed].sum()))
+        pairs = scipy.optimize.linear_sum_assignment(
+            np.where(allowed, costs, 1 + costs[allowed].sum())
+        )
         chosen[frame] = False
         chosen[frame][pairs] = allowed[pairs]
     return chosen
