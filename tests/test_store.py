@@ -15,6 +15,7 @@ from asdl.features import AsdlError
 from asdl.models.loader import Clips
 from asdl.pipeline import open_store
 from asdl.pipeline.extraction.blocks import BlockWork
+from asdl.pipeline.store.nodes import with_crc
 
 
 def shard_times(store):
@@ -297,3 +298,13 @@ def test_labels_changed_under_a_reader_are_not_called_damaged(manifest, store):
     extract(manifest, store)
     with pytest.raises(AsdlError, match="'r0' now has other labels"):
         opened.labels("r0")
+
+
+def test_verify_allows_for_the_rounding_of_beam_weights_and_no_more(manifest, store):
+    extract(manifest, store, features="bf3")
+    [path] = store.glob("beams/*/weights/c.0.0.0")
+    weights = np.frombuffer(path.read_bytes()[:-4], np.float32)
+    path.write_bytes(with_crc(np.nextafter(weights, np.float32(9)).tobytes()))
+    assert "is intact" in run("verify", store).output
+    path.write_bytes(with_crc((weights * np.float32(1.001)).tobytes()))
+    assert "has been altered" in invoke("verify", store).output

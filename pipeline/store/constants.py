@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
+
 from asdl.features.sets import beams
 from asdl.pipeline.store import nodes
 from asdl.pipeline.store.records import Planes, Recipe
@@ -23,3 +25,16 @@ def constant_files(root: Path, recipe: Recipe, banks: Iterable[Planes]) -> nodes
         files |= nodes.group(folder)
         files |= nodes.small_array(folder / "weights", weights, ("beam", "bin", "mic"), about)
     return files
+
+
+def check_constant(path: Path, expected: bytes) -> None:
+    """Beam weights come from a linear solver, whose rounding varies with machine and release."""
+    if path.parent.name != "weights" or path.name == nodes.DOCUMENT:
+        nodes.check_file(path, expected)
+        return
+    content = nodes.without_crc(nodes.read_file(path), path)
+    wanted = np.frombuffer(nodes.without_crc(expected, path), np.complex64)
+    if len(content) != wanted.nbytes or not np.allclose(
+        np.frombuffer(content, np.complex64), wanted, atol=1e-6
+    ):
+        raise nodes.damaged(path, "has been altered")

@@ -13,7 +13,7 @@ from asdl.features.kernels.simd import aligned_zeros
 from asdl.pipeline.execution.threads import WorkContext, Workers
 from asdl.pipeline.store import nodes, records, shards
 from asdl.pipeline.store.banks import FOLDER_NAME, Bank, banks_of, declared_banks
-from asdl.pipeline.store.constants import constant_files
+from asdl.pipeline.store.constants import check_constant, constant_files
 from asdl.pipeline.store.noises import is_draw
 from asdl.pipeline.store.reader import existing_root, stored_labels
 from asdl.pipeline.store.records import Catalog, Recipe, Request, Source
@@ -160,7 +160,10 @@ def _check_metadata(
     requests: tuple[Request, ...],
     found: Verification,
 ) -> list[_BlockCheck]:
-    found.check(constant_files(root, recipe, {d.planes for r in requests for d in r.demands}))
+    held = {demand.planes for request in requests for demand in request.demands}
+    for path, content in constant_files(root, recipe, held).items():
+        with found.noting():
+            check_constant(path, content)
     declared = declared_banks(requests)
     checks = []
     names = list(catalog.entries if catalog else declared)
