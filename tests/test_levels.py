@@ -12,7 +12,8 @@ from corpora import MICS, RATE, extract, make_corpus, run
 from scipy import signal
 
 from asdl.features.mic_array import MicArray
-from asdl.features.noise import PinkNoise
+from asdl.features.noise import pink_noise
+from asdl.features.segments import seed_key
 from asdl.features.settings import Settings
 from asdl.models.levels import remove_gain
 from asdl.pipeline.store.scaling import Scaler
@@ -77,7 +78,7 @@ def bursts(rate, seconds=4):
 @pytest.mark.parametrize("sound", ["fan", "diffuse", "short fan"])
 def test_srp_does_not_call_steady_sound_speech(tmp_path, sound):
     settings = Settings.derive(MicArray.at(RING), sample_rate=RATE, fps=30, sector_deg=360)
-    audio = 3e-4 * PinkNoise(settings, 0, "room", diffuse=True).read(0, 6 * RATE)
+    audio = 3e-4 * pink_noise(settings, seed_key(0, "room"), "diffuse")(0, 6 * RATE)
     if "fan" in sound:
         audio = twins.plane_wave(
             RING, 70, RATE, source=audio[0, : RATE if "short" in sound else None]

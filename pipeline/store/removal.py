@@ -66,6 +66,7 @@ def remove(
 
     Examples
     --------
+    >>> from asdl.pipeline import open_store, stage
     >>> copy = stage("feats.zarr", out="two.zarr", features="gcc-ref,magphase")
     >>> remove(copy, features="magphase") > 0
     True

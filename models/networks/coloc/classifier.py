@@ -65,4 +65,4 @@ def _shown_bands(planes: Tensor) -> Tensor:
     """0 in one random stretch of bands for each clip, and otherwise 1."""
     middle, size = torch.rand(2, len(planes), 1, 1, 1, device=planes.device)
     place = torch.linspace(0, 1, planes.shape[3], device=planes.device)
-    return (place - middle).abs() > size * _MOST_HIDDEN / 2
+    return torch.gt((place - middle).abs(), size * _MOST_HIDDEN / 2)
