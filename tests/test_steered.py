@@ -144,7 +144,7 @@ def test_a_bare_file_needs_only_its_geometry(tmp_path, monkeypatch):
     np.savetxt("mics.csv", RING, delimiter=",", header="x,y,z", comments="")
     run("predict", "take.wav", "--circle", "4:65mm")
     expected = [row["azimuth"] for row in rows(tmp_path / "predictions.csv")]
-    found = Locator(RING, RATE)(audio)
+    found = Locator(RING, RATE, device=None)(audio)
     np.testing.assert_allclose(np.array(expected, float), found.azimuth, atol=1e-3)
     run("predict", "six.wav", "--geometry", "mics.csv", "--channels", "2..5", "--out", "b.csv")
     assert [row["azimuth"] for row in rows(tmp_path / "b.csv")] == expected
