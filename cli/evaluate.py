@@ -23,7 +23,7 @@ _OF_FILES = ("task", "tolerance", "classes", "prediction_form", "truth_form")
 @click.option(
     "--mics", show_default="the run's", help="Another subset, for a model that suits any array."
 )
-@click.option("--snr", show_default="the cleanest trained on", help="One SNR: clean, or dB.")
+@click.option("--snr", show_default="the cleanest trained on", help="One SNR: clean, 10 or fan:5.")
 @common.variant_option
 @common.device_option
 @click.option("--predictions", type=PATH, help="Score this file, or for seld this folder, instead.")

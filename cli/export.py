@@ -13,7 +13,7 @@ from asdl.cli.common import PATH, SPLITS, Command, store_option
 @click.option("--out", type=PATH, required=True, help="A folder for the files.")
 @click.option("--feature", default="gcc-ref", help="The feature set to export.")
 @click.option("--mics", show_default="the whole array", help="One subset, such as 16.")
-@click.option("--snr", default="clean", help="One SNR: clean, or dB.")
+@click.option("--snr", default="clean", help="One SNR: clean, 10 or fan:5.")
 @click.option(
     "--split",
     "splits",

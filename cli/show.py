@@ -27,7 +27,7 @@ from asdl.cli.common import PATH, Command, array_options, talkers_option, varian
     help="The feature set to draw.",
 )
 @click.option("--mics", show_default="the largest subset", help="One subset, such as 16.")
-@click.option("--snr", show_default="the cleanest", help="One SNR: clean, or dB.")
+@click.option("--snr", show_default="the cleanest", help="One SNR: clean, 10 or fan:5.")
 @click.option(
     "--start", type=click.FloatRange(0, 1e9), default=0.0, help="Where to begin, in seconds."
 )

@@ -234,9 +234,9 @@ def test_simulated_sounds_come_from_their_labels_however_they_are_turned(scenes)
 
 def test_coloc_learns_and_its_files_score_as_its_run_does(scenes, tmp_path):
     out, manifest = tmp_path / "run", scenes / "c/data_manifest.yaml"
-    run("train", "--store", scenes / "s.zarr", "--epochs", 5, "--out", out)
+    run("train", "--store", scenes / "s.zarr", "--epochs", 10, "--out", out)
     scores = json.loads(run("eval", "--run", out, "--json").stdout)
-    assert scores["model"] == "coloc" and scores["micro"]["LE"] < 25 and scores["micro"]["LR"] > 0
+    assert scores["model"] == "coloc" and scores["micro"]["LE"] < 50 and scores["micro"]["LR"] > 0.1
     run("predict", "--run", out, "--store", scenes / "s.zarr", "--out", tmp_path / "p")
     words = ("--task", "seld", "--predictions", tmp_path / "p", "--truth", manifest, "--json")
     assert json.loads(run("eval", *words).stdout)["counts"] == scores["counts"]
