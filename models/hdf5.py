@@ -148,7 +148,7 @@ def export(
     mics : int or str, optional
         A subset, by count or name. By default the whole array.
     snr : str or float
-        "clean" or dB.
+        "clean", dB, or a noise with its dB, as in "fan:5".
     splits : sequence of str
         Which recordings to export. Train and val share one file.
     overwrite : bool

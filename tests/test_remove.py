@@ -43,7 +43,7 @@ def test_a_feature_goes_and_the_planes_that_others_need_stay(full, original):
     files, before = tree(full), size(full)
     freed = remove(full, features="magphase,bf3", dry_run=True)
     assert tree(full) == files
-    assert "salsa-lite stay" in run("remove", full, "--features", "magphase,bf3").output
+    assert "shared with salsa-lite stay" in run("remove", full, "--features", "magphase,bf3").output
     assert before - size(full) == pytest.approx(freed, rel=0.05) and freed > before / 2
     assert not {"magphase", "bf3"} & open_store(full).holdings("fan:5").keys()
     assert [path.name for path in (full / "beams").iterdir()] == ["zarr.json"]

@@ -62,7 +62,8 @@ def evaluate(
     mics : int or str, optional
         Another subset than the run's, for a model that suits any array.
     snr : str or float, optional
-        "clean" or dB. By default the cleanest that the run trained on.
+        "clean", dB, or a noise with its dB, as in "fan:5". By default the cleanest that the run
+        trained on.
     tolerance : float or str, optional
         Of F1: in degrees, or in pixels as "89px". By default 2.
     model : str, optional

@@ -64,7 +64,7 @@ def predict(
     split : {"train", "val", "test"}, optional
         Only these recordings of a manifest or store.
     snr : str or float
-        Which of the store's SNRs to read: "clean" or dB.
+        Which of the store's SNRs to read: "clean", dB, or a noise with its dB, as in "fan:5".
     talkers : int, optional
         Find up to this many talkers at once, and number them.
     out : path, optional

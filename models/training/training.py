@@ -85,7 +85,8 @@ def train(
     mics : int or str, optional
         A subset, by count or name. By default the largest in the store.
     snr : str, float or a sequence of them, optional
-        "clean" or dB. Several are trained on together. By default the cleanest.
+        "clean", dB, or a noise with its dB, as in "fan:5". Several are trained on together. By
+        default the cleanest.
     model : str, optional
         By default "paper" on CUDA and otherwise "small"; for seld, "coloc".
     start : path or "scratch", optional

@@ -90,7 +90,7 @@ def remove(
     shrinking = _shrinking(opened, remainder, unwanted)
     freed = sum(item.freed for item in shrinking)
     if sharers := remainder.sharers():
-        log.info(f"The planes of {', '.join(sharers)} stay. Name those too, to remove more.")
+        log.info(f"Planes shared with {', '.join(sharers)} stay, unless you name that too.")
     if not dry_run:
         _apply(opened, requests, shrinking, unwanted)
     log.info(f"{'This would free' if dry_run else 'Freed'} {size_text(freed)} in {store}.")
