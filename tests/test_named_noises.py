@@ -11,6 +11,7 @@ from corpora import MICS, RATE, edit, extract, make_corpus, refused, run, tree
 from asdl.features import AsdlError
 from asdl.pipeline import open_store
 from asdl.pipeline.corpus.manifest import read_manifest
+from asdl.pipeline.corpus.noises import split_clips
 from asdl.pipeline.extraction.blocks import _Encoder
 
 NOISES = {
@@ -185,6 +186,13 @@ def test_noises_as_people_type_them(manifest):
     read = read_manifest(manifest)
     assert read.snr == ["clean", "fan:5"]
     assert [read.noises[name].azimuth_deg for name in noises] == [-25.5, None]
+
+
+def test_clips_of_one_esc_source_stay_in_one_split(tmp_path):
+    digests = {f"1-{source}-{take}.ogg": f"{take}{source}" for source in range(5) for take in "AB"}
+    splits = split_clips(tmp_path, digests)
+    assert set(splits.values()) == {"train", "val", "test"}
+    assert all(splits[f"1-{source}-A.ogg"] == splits[f"1-{source}-B.ogg"] for source in range(5))
 
 
 def test_errors_have_the_stated_spread(tmp_path, store):

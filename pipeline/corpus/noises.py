@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from asdl.features.errors import AsdlError
 from asdl.features.noise import DIFFUSE, SOUND_FIELDS
+from asdl.pipeline.corpus.esc import esc_name
 from asdl.pipeline.corpus.selection import NOISE_NAME, noise_and_level
 from asdl.pipeline.io.audio import sound_files
 from asdl.pipeline.io.yamlfile import Number, OneOrMore, Section
@@ -110,9 +111,13 @@ def split_clips(folder: Path, digests: dict[str, str]) -> dict[str, str]:
 
 
 def _shared_out(folder: Path, names: list[str]) -> dict[str, str]:
-    if len(names) < 2:
-        raise AsdlError(f"{folder} holds only copies of {names[0]}. Add another clip.")
-    test = max(1, round(_TEST_SHARE * len(names)))
-    val = min(max(1, round(_VAL_SHARE * len(names))), len(names) - test - 1)
-    splits = ["test"] * test + ["val"] * val + ["train"] * (len(names) - test - val)
-    return dict(zip(names, splits, strict=True))
+    """Clips whose names say that they were cut from one recording stay together."""
+    source_of = {name: esc_name(Path(name)) or name for name in names}
+    sources = list(dict.fromkeys(source_of.values()))
+    if len(sources) < 2:
+        raise AsdlError(f"{folder} holds only copies or parts of {names[0]}. Add another clip.")
+    test = max(1, round(_TEST_SHARE * len(sources)))
+    val = min(max(1, round(_VAL_SHARE * len(sources))), len(sources) - test - 1)
+    splits = ["test"] * test + ["val"] * val + ["train"] * (len(sources) - test - val)
+    split_of = dict(zip(sources, splits, strict=True))
+    return {name: split_of[source] for name, source in source_of.items()}

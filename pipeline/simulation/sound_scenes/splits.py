@@ -1,7 +1,6 @@
 """Find each class's clips, and share them among the splits so that no source is in two."""
 
 import hashlib
-import re
 from collections.abc import Hashable
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,13 +8,13 @@ from pathlib import Path
 from scipy.cluster.hierarchy import DisjointSet
 
 from asdl.features.errors import AsdlError
+from asdl.pipeline.corpus.esc import esc_name
 from asdl.pipeline.io.audio import sound_files
 from asdl.pipeline.simulation.sound_scenes.scenario import SoundScenario
 from asdl.pipeline.simulation.voices import recorded_voices
 
 SPLITS = ("test", "val", "train")  # a source that is named for two goes to the earlier
 _SPEECH = "speech"
-_ESC_NAME = re.compile(r"([1-5])-(\d+)-[A-Z](-\d+)?")  # fold, source, take, and ESC-50's class
 _LAST_TRAINING_FOLD = 3
 _ONE_IN = {"test": 5, "val": 8}  # of a class's sources
 
@@ -82,9 +81,9 @@ def _class_files(scenario: SoundScenario, name: str) -> list[_File]:
 def _described(path: Path, class_folder: Path) -> _File:
     folders = {part.lower() for part in path.relative_to(class_folder).parent.parts}
     split = next((split for split in SPLITS if split in folders), None)
-    if esc := _ESC_NAME.fullmatch(path.stem):
-        by_fold = "train" if int(esc[1]) <= _LAST_TRAINING_FOLD else "test"
-        return _File(path, esc[2], split or by_fold)
+    if esc := esc_name(path):
+        by_fold = "train" if esc.fold <= _LAST_TRAINING_FOLD else "test"
+        return _File(path, esc.source, split or by_fold)
     return _File(path, path, split)
 
 
