@@ -13,6 +13,7 @@ from asdl.features.arrays import Doubles, Floats, Ints
 from asdl.features.grid import Grid
 from asdl.features.kernels.jit import inline, kernel
 from asdl.features.kernels.maths import decibels, power
+from asdl.features.kernels.rows import load_row, store_row
 from asdl.features.kernels.simd import (
     LANES,
     Lanes,
@@ -99,20 +100,6 @@ class Observer:
 
 
 @inline
-def _read(rows: Floats, row: int, at: int) -> Lanes:
-    """A vector of complex bins of rows (row, real or imaginary, bin)."""
-    width = rows.shape[2]
-    return join(load(rows, 2 * row * width + at), load(rows, (2 * row + 1) * width + at))
-
-
-@inline
-def _write(rows: Floats, row: int, at: int, value: Lanes) -> None:
-    width = rows.shape[2]
-    store(rows, 2 * row * width + at, real(value))
-    store(rows, (2 * row + 1) * width + at, imag(value))
-
-
-@inline
 def _ratio(over: Lanes, under: Lanes, lowest_db: float, highest_db: float) -> Lanes:
     """In units of 15 dB."""
     level = decibels(over / under)
@@ -125,7 +112,7 @@ def _frame_power(spectrum: Floats, mic: int, scratch: Floats) -> float:
     for first in range(0, _PARTIAL_SUMS, LANES):
         lanes = spread(0.0)
         for at in range(first, BINS, _PARTIAL_SUMS):
-            lanes += power(_read(spectrum, mic, at))
+            lanes += power(load_row(spectrum, mic, at))
         store(scratch, first, lanes)
     total = 0.0
     for part in range(_PARTIAL_SUMS):
@@ -138,13 +125,13 @@ def _follow_steady(units: Floats, steady: Floats, at: int, share: float) -> Lane
     """Match the phases with their running mean, and add them to it. Returns the match's power."""
     match = join(0.0, 0.0)
     for mic in range(len(units)):
-        match += _read(units, mic, at) * conj(_read(steady, mic, at))
+        match += load_row(units, mic, at) * conj(load_row(steady, mic, at))
     size = sqrt(power(match)) + 1e-9
     turn = join((real(match) + 1e-9) / size, 0.0 - imag(match) / size)  # 1 if there is no mean yet
     for mic in range(len(units)):
-        old = _read(steady, mic, at)
-        new = old + (_read(units, mic, at) * turn - old) * share
-        _write(steady, mic, at, new * if_less(power(new), 1e-12, 0.0, 1.0))
+        old = load_row(steady, mic, at)
+        new = old + (load_row(units, mic, at) * turn - old) * share
+        store_row(steady, mic, at, new * if_less(power(new), 1e-12, 0.0, 1.0))
     return power(match)
 
 
@@ -191,13 +178,13 @@ def _observe(
             level = spread(least)
             in_time, in_frequency = join(0.0, 0.0), join(0.0, 0.0)
             for mic in range(mics):
-                value = _read(spectrum, mic, at)
+                value = load_row(spectrum, mic, at)
                 level += power(value) * (1 / mics)
                 is_live = mic_powers[mic] > _DEAD * usual
                 unit = value / sqrt(power(value) + least) * (1.0 if is_live else 0.0)
-                _write(units, mic, at + 1, unit)
-                in_time += unit * conj(_read(before, mic, at + 1))
-                in_frequency += unit * conj(_read(units, mic, at))
+                store_row(units, mic, at + 1, unit)
+                in_time += unit * conj(load_row(before, mic, at + 1))
+                in_frequency += unit * conj(load_row(units, mic, at))
             recent = load(levels, _SMOOTH + at) if seen else level
             smooth = recent + (level - recent) * fast
             mean = load(levels, _MEAN + at)
@@ -226,9 +213,9 @@ def _observe(
             )
             make_up = mics * (mics - 1) * a_pair  # for the pairs that a dead microphone loses
             for pair in range(len(pairs)):
-                first = _read(units, pairs[pair, 0], at + 1)
-                second = _read(units, pairs[pair, 1], at + 1)
-                _write(cross[frame], pair, at, first * conj(second) * make_up)
+                first = load_row(units, pairs[pair, 0], at + 1)
+                second = load_row(units, pairs[pair, 1], at + 1)
+                store_row(cross[frame], pair, at, first * conj(second) * make_up)
 
 
 @inline
@@ -257,10 +244,10 @@ def _vote(units: Floats, lives: Ints, steering: Floats, cues: Floats, votes: Flo
                 w = x = y = z = join(0.0, 0.0)
                 for mic in range(mics):
                     turn = load_complex(table, (azimuth * mics + mic) * 2 * LANES)
-                    w += _read(some, mic, at + 1) * turn
-                    x += _read(some, mics + mic, at + 1) * turn
-                    y += _read(some, 2 * mics + mic, at + 1) * turn
-                    z += _read(some, 3 * mics + mic, at + 1) * turn
+                    w += load_row(some, mic, at + 1) * turn
+                    x += load_row(some, mics + mic, at + 1) * turn
+                    y += load_row(some, 2 * mics + mic, at + 1) * turn
+                    z += load_row(some, 3 * mics + mic, at + 1) * turn
                 a, b = _keep_stronger(w, azimuth, a), _keep_stronger(x, azimuth, b)
                 c, d = _keep_stronger(y, azimuth, c), _keep_stronger(z, azimuth, d)
             for later, best in enumerate((a, b, c, d)):

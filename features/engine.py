@@ -25,9 +25,12 @@ def margin_of(planes: Iterable[Plane]) -> int:
     return whole_tiles(max(find_kind(kind).context for kind in {plane.kind for plane in planes}))
 
 
-def batch_for(margin: int) -> int:
-    """Each batch needs its margins too, so with margins a batch is longer."""
-    return _STEP if margin else BATCH
+def batch_for(planes: Sequence[Plane]) -> int:
+    """Longer with margins, which each batch needs too; and with few microphones, for which short
+    batches would spend their time in Python.
+    """
+    has_few_mics = len({mic for plane in planes for mic in plane.mics}) <= _FEW_MICS
+    return _STEP if has_few_mics or margin_of(planes) else BATCH
 
 
 class Engine:
@@ -43,10 +46,8 @@ class Engine:
 
     def __init__(self, settings: Settings, planes: Sequence[Plane]) -> None:
         self._settings, self._count = settings, len(planes)
-        self.margin = margin_of(planes)
+        self.margin, self.batch = margin_of(planes), batch_for(planes)
         mics = sorted({mic for plane in planes for mic in plane.mics})
-        # With few microphones, short batches and steps would spend their time in Python.
-        self.batch = _STEP if len(mics) <= _FEW_MICS else batch_for(self.margin)
         self._step = _STEP * max(_STEP_CHANNELS // settings.array.channels, 1)
         is_linear = all(find_kind(name).linear for name in {plane.kind for plane in planes})
         top_bin = int(settings.linear_bins[-1]) if is_linear else None

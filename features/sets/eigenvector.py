@@ -17,6 +17,7 @@ from asdl.features.arrays import Floats, Ints
 from asdl.features.kernels.eigen import dominant_eigenvector
 from asdl.features.kernels.jit import inline, kernel
 from asdl.features.kernels.maths import add_product, angle, power
+from asdl.features.kernels.rows import load_row, store_row
 from asdl.features.kernels.simd import (
     BIN,
     LANES,
@@ -25,12 +26,10 @@ from asdl.features.kernels.simd import (
     any_less,
     conj,
     if_less,
-    imag,
     item,
     join,
     load,
     load_complex,
-    real,
     spread,
     sqrt,
     store,
@@ -81,22 +80,6 @@ def prepare(planes: Sequence[Plane], settings: Settings) -> Fill:
 
 
 @inline
-def _at(series: Floats, row: int, frame: int) -> Lanes:
-    """Of (row, real or imaginary, frame), the lanes that start at any frame."""
-    frames = series.shape[2]
-    at = 2 * row * frames + frame
-    return join(load(series, at), load(series, at + frames))
-
-
-@inline
-def _put(series: Floats, row: int, frame: int, value: Lanes) -> None:
-    frames = series.shape[2]
-    at = 2 * row * frames + frame
-    store(series, at, real(value))
-    store(series, at + frames, imag(value))
-
-
-@inline
 def _sum_stretches(sums: Floats, frames: int) -> None:
     """Replace each magnitude by the sum of the stretch that starts with it, by doubling.
 
@@ -126,7 +109,7 @@ def _covariance(x: Floats, mics: int, t: int, matrix: Floats) -> None:
             total = join(0.0, 0.0)
             for k in range(_FRAMES):
                 frame = t - _REACH + k
-                total = add_product(total, _at(x, i, frame), conj(_at(x, j, frame)))
+                total = add_product(total, load_row(x, i, frame), conj(load_row(x, j, frame)))
             store(matrix, (i * mics + j) * BIN, total)
 
 
@@ -137,8 +120,8 @@ def _correlate(x: Floats, mics: int, lagged: Floats) -> None:
         for lag in range(_FRAMES):
             total = join(0.0, 0.0)
             for m in range(mics):
-                total = add_product(total, _at(x, m, t), conj(_at(x, m, t + lag)))
-            _put(lagged, lag, t, total)
+                total = add_product(total, load_row(x, m, t), conj(load_row(x, m, t + lag)))
+            store_row(lagged, lag, t, total)
 
 
 @inline
@@ -146,7 +129,7 @@ def _gram(lagged: Floats, t: int, matrix: Floats) -> None:
     """The lower triangle of XᴴX."""
     for i in range(_FRAMES):
         for j in range(i + 1):
-            store(matrix, (i * _FRAMES + j) * BIN, _at(lagged, i - j, t - _REACH + j))
+            store(matrix, (i * _FRAMES + j) * BIN, load_row(lagged, i - j, t - _REACH + j))
 
 
 @inline
@@ -155,7 +138,9 @@ def _combine_frames(x: Floats, mics: int, t: int, weights: Floats, vector: Float
     for m in range(mics):
         total = join(0.0, 0.0)
         for k in range(_FRAMES):
-            total = add_product(total, _at(x, m, t - _REACH + k), load_complex(weights, k * BIN))
+            total = add_product(
+                total, load_row(x, m, t - _REACH + k), load_complex(weights, k * BIN)
+            )
         store(vector, m * BIN, total)
 
 
@@ -192,12 +177,12 @@ def _salsa(
         _sum_stretches(sums, x.shape[2])
         for m in range(mics):
             for tile in range(margin - 1, margin + tiles + 1):
-                _put(x, m, tile * LANES, load_complex(spectra[tile, subset[m]], at))
+                store_row(x, m, tile * LANES, load_complex(spectra[tile, subset[m]], at))
         if uses_gram:
             _correlate(x, mics, lagged)
         for tile in range(tiles):
             t = CONTEXT + tile * LANES
-            threshold, magnitude = _threshold(sums, t), sqrt(power(_at(x, 0, t)))
+            threshold, magnitude = _threshold(sums, t), sqrt(power(load_row(x, 0, t)))
             if not any_less(threshold, magnitude):
                 for m in range(1, mics):
                     store(values[m, tile], b * LANES, spread(0.0))

@@ -28,7 +28,7 @@ _S_PER_NOISE_SAMPLE = 10e-9  # of pink noise; one from clips takes several times
 
 def _worker_bytes(bank: Bank) -> float:
     settings, form, margin = bank.recipe.settings, bank.form, margin_of(bank.planes.planes)
-    transform, batch = settings.transform, batch_for(margin)
+    transform, batch = settings.transform, batch_for(bank.planes.planes)
     planes = form.planes * (form.draft_bytes + batch * form.width * 4)
     if form.codec.draft is not form.codec:
         planes += form.planes * form.chunk_bytes

@@ -1,6 +1,6 @@
 """Find the noises that a command asks for, and give each recording its own draw of them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from asdl.features import geometry
@@ -79,7 +79,7 @@ class NoiseFiles:
             pools.setdefault(splits[name], []).append(clip)
         rates = {name: self.clips[name].sample_rate for name in splits}
         content = nodes.digest(sorted((found[n].digest, rates[n], splits[n]) for n in splits))
-        clips = tuple(found[name].placed(name, splits.get(name)) for name in self.clips)
+        clips = tuple(replace(found[n], path=n, split=splits.get(n)) for n in self.clips)
         return NamedNoise(NoiseRecord(self.name, self.field, content, clips), self.folder, pools)
 
 

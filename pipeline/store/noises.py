@@ -1,10 +1,9 @@
 """What a store records of a named noise, and of each recording's draw of it."""
 
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Self
 
 from asdl.features.errors import DamagedError
 from asdl.features.noise import SoundField
@@ -53,9 +52,6 @@ class ClipRecord:
     means: tuple[float, ...]
     power: float
     split: str | None = None  # None for a copy of another clip, which is not used
-
-    def placed(self, path: str, split: str | None) -> Self:
-        return replace(self, path=path, split=split)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from asdl.features.arrays import Floats
 from asdl.models.network import Network, Shape
 from asdl.models.networks.coloc.sphere import nearness
 
-STOP_BELOW = 0.5
+_STOP_BELOW = 0.5
 _JITTER = 0.07  # for each axis: about 5° in all
 _ELSEWHERE, _HERE_DEG = 0.05, 25.0  # the share of clips in which the classifier looks at random
 _FOCUS, _LABEL_SMOOTHING = 1.0, 0.05
@@ -47,7 +47,7 @@ class Coloc(Network):
         going = torch.ones_like(found[:, :, 0, :1], dtype=torch.bool)
         for step in range(self.most):
             vector = self.locate(heard, found)
-            going &= vector.norm(dim=-1, keepdim=True) >= STOP_BELOW
+            going &= vector.norm(dim=-1, keepdim=True) >= _STOP_BELOW
             found[:, :, step] = functional.normalize(vector, dim=-1) * going
         tracks, present = _as_tracks(found)
         logits = torch.stack([self.classify(heard, track) for track in tracks.unbind(2)], dim=2)
