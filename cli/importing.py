@@ -6,13 +6,14 @@ from collections import UserDict
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
+from pkgutil import resolve_name
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 import click
 
 from asdl.cli.common import HELP, PATH, Command
-from asdl.pipeline.datasets.registry import IMPORTERS, find_importer
+from asdl.pipeline.datasets.registry import IMPORTERS
 
 _SECTION = re.compile(r"\n\n(\w[\w ]*)\n-+\n")
 _PARAMETER = re.compile(r"^(\w+)(?: :.*)?\n((?: .*\n?)+)", re.MULTILINE)
@@ -53,7 +54,7 @@ def _parameter(parameter: inspect.Parameter, help_text: str | None) -> click.Par
 
 
 def _command(name: str) -> click.Command:
-    importer = find_importer(name)
+    importer = resolve_name(IMPORTERS[name])
     description, helps = _read_docstring(importer)
     parameters = inspect.signature(importer, eval_str=True).parameters.values()
     for parameter in parameters:

@@ -172,3 +172,9 @@ def test_a_year_is_for_sound_events_only(tmp_path):
     add(tmp_path, "take", audio=".")
     words = (tmp_path / "take.wav", "--circle", "4:65mm", "--out", tmp_path / "p.csv")
     assert "--year does not apply" in refused("predict", *words, "--year", 2023)
+
+
+@pytest.mark.parametrize(("task", "option"), [("seld", "--tolerance"), ("speaker", "--classes")])
+def test_scoring_files_refuses_the_other_tasks_options(tmp_path, task, option):
+    words = ("eval", "--task", task, "--predictions", tmp_path, "--truth", tmp_path, option, 5)
+    assert f"{option} does not apply to the task {task}" in refused(*words)

@@ -1,5 +1,6 @@
 """The tasks that a manifest can name."""
 
+import inspect
 import os
 from pathlib import Path
 
@@ -71,7 +72,7 @@ def score_files(
     }
     given = {name: value for name, value in options.items() if value is not None}
     for name in given:
-        if name not in TASKS[task].file_options:
+        if name not in inspect.signature(TASKS[task].score_files).parameters:
             option = name.replace("_", "-")
             raise AsdlError(f"--{option} does not apply to the task {task}. Leave it out.")
     return TASKS[task].score_files(Path(predictions), Path(truth), **given)

@@ -43,7 +43,6 @@ class Task(ABC):
     picture: ClassVar[str]  # the one of `asdl show` that draws labels and predictions
     # Given paths of predictions and of labels, scores what `predict` or another program wrote.
     score_files: ClassVar[Callable[..., Scores]]
-    file_options: ClassVar[tuple[str, ...]]  # the keywords of `score_files`
 
     @classmethod
     def require(cls, labelling: Labelling, source: Path, purpose: str) -> None:

@@ -5,17 +5,8 @@ returns its path. Its keyword arguments become the command's options: their type
 annotations, and their help from the Parameters of its NumPy-style docstring.
 """
 
-from collections.abc import Callable
-from pathlib import Path
-from pkgutil import resolve_name
-
 IMPORTERS = {
     "folder": "asdl.pipeline.datasets.folder:import_folder",
     "starss": "asdl.pipeline.datasets.starss:import_starss",
     "tragictalkers": "asdl.pipeline.datasets.tragictalkers:import_tragictalkers",
 }
-
-
-def find_importer(name: str) -> Callable[..., Path]:
-    importer: Callable[..., Path] = resolve_name(IMPORTERS[name])
-    return importer

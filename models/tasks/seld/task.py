@@ -25,7 +25,6 @@ class SeldTask(Task):
     usual_model = usual_model_on_cuda = "coloc"
     picture = "tracks"
     score_files = staticmethod(files.score_folder)
-    file_options = ("classes", "prediction_form", "truth_form")
 
     def listed(self, tracks: Floats | None) -> Doubles:
         """Stacked tracks as a list of events, with a row for each frame of each."""

@@ -24,7 +24,6 @@ class SpeakerTask(Task):
     usual_model, usual_model_on_cuda = "small", "paper"
     picture = "map"
     score_files = staticmethod(files.score_file)
-    file_options = ("tolerance",)
 
     @property
     def _image(self) -> metrics.Image:
