@@ -11,7 +11,7 @@ from asdl.features.settings import Settings
 from asdl.pipeline.corpus import selection
 from asdl.pipeline.corpus.selection import Choices
 from asdl.pipeline.store.records import Planes
-from asdl.pipeline.tasks.corpus_task import CorpusTask
+from asdl.pipeline.tasks import CorpusTask
 
 
 def _ordered(planes: Iterable[Plane]) -> Planes:

@@ -14,8 +14,9 @@ from asdl.features import geometry
 from asdl.features.arrays import Doubles, Floats
 from asdl.features.errors import AsdlError
 from asdl.pipeline.corpus.labelling import Events
+from asdl.pipeline.corpus.labels.overlap import slots
 from asdl.pipeline.corpus.labels.sharing import roster_of
-from asdl.pipeline.corpus.manifest import Recording, Rig
+from asdl.pipeline.corpus.manifest import Recording, Rig, beside
 from asdl.pipeline.io.tables import DEGREES, Table, bare_table, find_table
 
 FIELDS = ("x", "y", "z", "class", "row")  # the official scores depend on a frame's order of rows
@@ -65,6 +66,14 @@ def recording_events(
     """Like `read_events`, of the recording's own rows in its label file."""
     table = roster_of(rig).own_rows(manifest, str(recording.labels), recording, _READERS[form])
     return _listed(table, classes, form, frames, certain=certain)
+
+
+def recording_tracks(manifest: Path, rig: Rig, recording: Recording, frames: int) -> Floats:
+    """The stacked tracks of a recording that is `frames` label frames long."""
+    listed = recording_events(manifest, rig, recording, rig.events.classes, frames=frames)
+    if recording.split == "test":
+        require_some(listed, beside(manifest, str(recording.labels)))
+    return stacked(listed, frames, rig.events)
 
 
 def _table(path: Path, form: str) -> Table:
@@ -129,23 +138,16 @@ def require_some(reference: Doubles, path: Path) -> None:
         raise AsdlError(f"{path} is empty, so nothing would be scored. Leave it out of the test.")
 
 
-def _ranks(frame: Doubles, order: Doubles) -> Doubles:
-    """Each event's place within its frame, by `order`. Ties keep their rows' order."""
-    rows = np.lexsort((order, frame))
-    ranks = np.empty(len(rows))
-    ranks[rows] = np.arange(len(rows)) - np.searchsorted(frame[rows], frame[rows])
-    return ranks
-
-
 def stacked(listed: Doubles, frames: int, events: Events) -> Floats:
     """With as many tracks as the overlap limit, or more if need be: scores count every event."""
-    frame, kind, source = listed[:, :3].T
-    track, row = _ranks(frame, source).astype(int), _ranks(frame, np.zeros(len(frame)))
+    frame, kind, source = listed[:, :3].astype(int).T
+    order = np.arange(len(listed))
+    track, row = slots(frame, source, order), slots(frame, order)
     tracks = np.zeros(
         (frames, max(events.overlap, track.max(initial=0) + 1), len(FIELDS)), np.float32
     )
     tracks[..., CLASS] = events.classes
-    tracks[frame.astype(int), track] = np.column_stack([listed[:, 3:], kind, row])
+    tracks[frame, track] = np.column_stack([listed[:, 3:], kind, row])
     return tracks
 
 
