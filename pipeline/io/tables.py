@@ -4,10 +4,11 @@ import csv
 import io
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -152,6 +153,17 @@ class Table:
             good &= [not _THOUSANDS.fullmatch(cell) for cell in cells]
         self.require(good, column, "Give a whole number, with no thousands separator.")
         return values.astype(np.int64)
+
+
+Key = TypeVar("Key")
+
+
+def rows_by_key(keys: Iterable[Key]) -> dict[Key, list[int]]:
+    """The indices at which each key stands."""
+    rows = defaultdict(list)
+    for row, key in enumerate(keys):
+        rows[key].append(row)
+    return dict(rows)
 
 
 def _number(cell: str) -> float:

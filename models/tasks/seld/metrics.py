@@ -11,6 +11,7 @@ import scipy
 from asdl.features.arrays import Doubles
 from asdl.features.geometry import separation_deg
 from asdl.models.tasks.scores import Scores
+from asdl.pipeline.io.tables import rows_by_key
 
 LIMIT_DEG, SEGMENT = 20, 10
 COUNTERS = ("N", "TP", "FAR", "FP", "FN")
@@ -28,9 +29,7 @@ class Outcome:
 
 
 def _by_segment(listed: Doubles) -> dict[int, dict[int, Frames]]:
-    rows: dict[tuple[int, int], list[int]] = defaultdict(list)
-    for row, (frame, kind) in enumerate(listed[:, :2].astype(int).tolist()):
-        rows[frame, kind].append(row)
+    rows = rows_by_key(map(tuple, listed[:, :2].astype(int).tolist()))
     found: dict[int, dict[int, Frames]] = defaultdict(lambda: defaultdict(dict))
     for (frame, kind), some in rows.items():
         found[frame // SEGMENT][kind][frame] = listed[some, 3:]

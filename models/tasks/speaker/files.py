@@ -1,6 +1,5 @@
 """Score files of predictions, ours or the paper's authors', without any audio."""
 
-from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,7 +17,7 @@ from asdl.pipeline.corpus.labels.overlap import slots, talker_numbers
 from asdl.pipeline.corpus.labels.talker_files import recording_labels
 from asdl.pipeline.corpus.manifest import Recording, Rig, beside, read_manifest
 from asdl.pipeline.io.audio import inspect_audio
-from asdl.pipeline.io.tables import DEGREES, Table, find_table
+from asdl.pipeline.io.tables import DEGREES, Table, find_table, rows_by_key
 
 _OURS, _THEIRS = ("recording", "frame", "confidence"), ("name", "time", "predicted x", "confidence")
 
@@ -133,9 +132,7 @@ def score_file(path: Path, truth_path: Path, tolerance: str | float | None = Non
         azimuth = rows.table.filled("azimuth") * rows.table.scale("azimuth", DEGREES)
         position = geometry.image_position(azimuth, rig.field_of_view, axes_deg[rows.view])
     values = np.stack([position, rows.table.filled("confidence")], axis=1)
-    rows_of = defaultdict(list)
-    for row, name in enumerate(rows.recordings):
-        rows_of[name].append(row)
+    rows_of = rows_by_key(rows.recordings)
     if not truth.names("test"):
         raise AsdlError(f"{truth.path} has no labelled test recordings. Add some.")
     if rows.by_talker:
@@ -143,7 +140,7 @@ def score_file(path: Path, truth_path: Path, tolerance: str | float | None = Non
     talkers = talker_numbers(rows.table) if rows.by_talker else np.zeros_like(rows.frame)
     outcomes = []
     for name in truth.names("test"):
-        mine = np.array(rows_of[name], np.int64)
+        mine = np.array(rows_of.get(name, []), np.int64)
         labels = truth.labels(name, int(rows.frame[mine].max(initial=0)) + 1)
         wanted = talker.targets(labels, rig.views, rig.field_of_view)
         mine = mine[rows.frame[mine] < len(wanted)]

@@ -19,7 +19,7 @@ from asdl.features.arrays import Doubles, Ints
 from asdl.features.errors import AsdlError
 from asdl.pipeline.corpus.labels.activity import spelt
 from asdl.pipeline.io import delimited
-from asdl.pipeline.io.tables import Table, bare_table, find_table
+from asdl.pipeline.io.tables import Table, bare_table, find_table, rows_by_key
 
 TIME = "frame_timestamp"
 _X1, _X2 = "entity_box_x1", "entity_box_x2"
@@ -72,10 +72,8 @@ class Detections:
     @cached_property
     def rows(self) -> dict[str, list[int]]:
         """Each video's, by its plain name."""
-        names, rows = [plain_name(video) for video in self.videos], defaultdict(list)
-        for row, video in enumerate(self.video.tolist()):
-            rows[names[video]].append(row)
-        return dict(rows)
+        names = [plain_name(video) for video in self.videos]
+        return rows_by_key(names[video] for video in self.video.tolist())
 
     @cached_property
     def scenes(self) -> dict[str, dict[str, int]]:

@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 from asdl.features.errors import AsdlError
 from asdl.pipeline.corpus.labels.ava import Detections, plain_name
 from asdl.pipeline.corpus.manifest import Recording, Rig, beside
-from asdl.pipeline.io.tables import Table
+from asdl.pipeline.io.tables import Table, rows_by_key
 from asdl.pipeline.messages import counted, first_few, log
 
 _ENDING = r"([ _.-]?(id|name|file|path))*"
@@ -108,11 +108,9 @@ def _names_by_column(table: Table, kinds: Iterable[re.Pattern[str]]) -> dict[str
 
 
 def _rows_by_id(table: Table, column: str, names: Names) -> dict[str, list[int]]:
-    texts, by_name = table.texts(column), defaultdict(list)
-    for row, name in enumerate(texts):
-        by_name[name].append(row)
+    texts = table.texts(column)
     by_id: dict[str, list[int]] = {}
-    for name, rows in by_name.items():
+    for name, rows in rows_by_key(texts).items():
         found, where = names.find(name), f"{table.path}, line {table.lines[rows[0]]}"
         if other := next((r for r in found if r.audio != found[0].audio), None):
             raise AsdlError(

@@ -1,7 +1,6 @@
 """The label files of TragicTalkers' authors, and the names that they give to cameras."""
 
 import re
-from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,7 @@ from asdl.features.errors import AsdlError
 from asdl.pipeline.corpus.labels.talker import ACTIVE, FIELDS, MAX_FRAMES, X
 from asdl.pipeline.corpus.manifest import Rig
 from asdl.pipeline.corpus.selection import ALL_SNRS
-from asdl.pipeline.io.tables import Table, bare_table, table_by_position
+from asdl.pipeline.io.tables import Table, bare_table, rows_by_key, table_by_position
 
 FPS, WIDTH_PX, VIEWS = 30, 2448, 11
 RIG = Rig.model_validate(
@@ -94,9 +93,7 @@ def read_training_labels(path: Path) -> Labels:
     known, active = _speaking(table, "known"), _speaking(table, "activity")
     position = np.where(known, table.numbers("position"), np.nan)
     table.require(~(np.abs(position - 0.5) > 0.75), "position", "Give a position from 0 to 1.")
-    rows, labels = defaultdict(list), Labels()
-    for row, name in enumerate(names):
-        rows[name].append(row)
-    for name, some in rows.items():
+    labels: Labels = {}
+    for name, some in rows_by_key(names).items():
         _enter(labels, name, frame[some], view[some], active[some], position[some] * WIDTH_PX)
     return labels
