@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from asdl.features.monitor.condition import Fault
 from asdl.features.monitor.stretches import Stretch
 from asdl.pipeline.checks.findings import channel_words
@@ -42,12 +44,8 @@ def fault_words(fault: Fault, numbers: Sequence[int]) -> str:
 
 def span_words(stretches: Sequence[Stretch], samples: int, sample_rate: int) -> str:
     """When some of a recording's stretches are."""
-    spans: list[list[int]] = []
-    for stretch in stretches:
-        if spans and spans[-1][1] == stretch.start:
-            spans[-1][1] = stretch.stop
-        else:
-            spans.append([stretch.start, stretch.stop])
+    starts, stops = [one.start for one in stretches], [one.stop for one in stretches]
+    spans = np.setxor1d(starts, stops).reshape(-1, 2).tolist()  # those that touch become one
     if spans == [[0, samples]]:
         return "throughout"
     listed = [f"from {a / sample_rate:.1f} to {b / sample_rate:.1f} s" for a, b in spans]
