@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,7 @@ from asdl.pipeline.io import files
 from asdl.pipeline.messages import counted, duration_text, log, size_text
 from asdl.pipeline.store import locks, nodes, records, writer
 from asdl.pipeline.store.banks import declared_banks
+from asdl.pipeline.store.noises import noise_files
 from asdl.pipeline.store.reader import Store
 from asdl.pipeline.store.records import Catalog, Entry, Recipe, Request, Source
 from asdl.pipeline.store.removal import writing
@@ -257,8 +258,8 @@ class _Extraction:
 
     def write_catalog(self) -> None:
         writer.write_catalog(self.root, self.catalog)
-        for noise in self.sources.noises.values():
-            writer.write(noise.record.files(self.root))
+        for name, noise in self.sources.noises.items():
+            writer.write(noise_files(self.root, name, asdict(noise.record)))
 
     def write_request(self, plan: ExtractionPlan) -> None:
         new = [Request(self.wanted.command, writer.versions(), plan.new)] if plan.new else []

@@ -87,6 +87,14 @@ def read_record(folder: Path) -> dict[str, Any]:
     return record
 
 
+def intact_record(folder: Path) -> dict[str, Any]:
+    """The group's record, or an empty one if it is missing or damaged."""
+    try:
+        return read_record(folder)
+    except DamagedError:
+        return {}
+
+
 def _fill_value(dtype: str) -> Any:
     if dtype == "uint8":
         return 255  # four of these are a float32 NaN, so a missing chunk has NaN for its ranges

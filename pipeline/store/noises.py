@@ -1,11 +1,10 @@
 """What a store records of a named noise, and of each recording's draw of it."""
 
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-from asdl.features.errors import DamagedError
 from asdl.features.noise import SoundField
 from asdl.pipeline.store import nodes
 
@@ -37,11 +36,8 @@ def is_draw(folder: Path) -> bool:
 
 def read_draws(recording: Path) -> tuple[Draw, ...]:
     """The intact ones. The banks of any other are missing, until extraction measures it again."""
-    draws = []
-    for folder in filter(is_draw, sorted(recording.iterdir())):
-        with suppress(DamagedError):
-            draws.append(Draw(**nodes.read_record(folder)))
-    return tuple(draws)
+    found = map(nodes.intact_record, filter(is_draw, sorted(recording.iterdir())))
+    return tuple(Draw(**record) for record in found if record)
 
 
 @dataclass(frozen=True)
@@ -67,22 +63,12 @@ class NoiseRecord:
     def digest(self) -> str:
         return nodes.digest([self.field, self.content])
 
-    def files(self, root: Path) -> nodes.Files:
-        return nodes.group(root / "noises") | nodes.group(root / "noises" / self.name, asdict(self))
 
-
-def noise_files(root: Path, noise: str, out: Path) -> nodes.Files:
-    """A noise's record, for a copy of the store; or nothing, if it has none that is intact."""
-    with suppress(DamagedError):
-        record = nodes.read_record(root / "noises" / noise)
-        return nodes.group(out / "noises") | nodes.group(out / "noises" / noise, record)
-    return {}
+def noise_files(root: Path, noise: str, record: dict[str, Any]) -> nodes.Files:
+    return nodes.group(root / "noises") | nodes.group(root / "noises" / noise, record)
 
 
 def known_clips(root: Path, noise: str) -> dict[str, ClipRecord]:
     """By their stamps."""
-    try:
-        clips = nodes.read_record(root / "noises" / noise)["clips"]
-    except DamagedError:
-        return {}
+    clips = nodes.intact_record(root / "noises" / noise).get("clips", ())
     return {clip["stamp"]: ClipRecord(**clip | {"means": tuple(clip["means"])}) for clip in clips}

@@ -79,11 +79,8 @@ def differences(old: dict[str, Any], new: dict[str, Any]) -> str:
 
 def is_store(root: Path) -> bool:
     """Whether the folder is one of ours, even with its root metadata damaged."""
-    for folder in (root, root / "catalog"):
-        try:
-            return bool(nodes.read_record(folder))
-        except DamagedError:
-            continue
+    if nodes.intact_record(root) or nodes.intact_record(root / "catalog"):
+        return True
     return all((root / name).is_dir() for name in ("catalog", "requests", "recordings"))
 
 
@@ -101,9 +98,8 @@ def check_format(root: Path) -> None:
         return
 
 
-def read_recipe(folder: Path) -> Recipe:
-    """From the root, or from the catalog's spare copy."""
-    return Recipe.from_record(nodes.read_record(folder))
+def read_recipe(root: Path) -> Recipe:
+    return Recipe.from_record(nodes.read_record(root))
 
 
 def recording_folder(root: Path, name: str) -> Path:

@@ -112,7 +112,8 @@ def _copy(store: Store, portion: Portion, out: Path, catalog: Catalog, lock: loc
     writer.write_catalog(out, catalog)
     writer.add_requests(out, recipe, found, portion.requests)
     for noise in records.requested_noises(portion.requests):
-        writer.write(noise_files(store.root, noise, out))
+        if record := nodes.intact_record(store.root / "noises" / noise):
+            writer.write(noise_files(out, noise, record))
     damaged = []
     for name, source in portion.sources.items():
         if store.recipe.format == 1:  # so that extraction measures its power again, without DC

@@ -1,11 +1,9 @@
 """What a removal notes in the store before it deletes, so that a stopped one can be finished."""
 
 import shlex
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from asdl.features.errors import DamagedError
 from asdl.pipeline.io import files
 from asdl.pipeline.store import nodes
 
@@ -46,7 +44,6 @@ class Unwanted:
 
 def stopped_removal(root: Path) -> Unwanted | None:
     """What an unfinished removal named. That is empty if it left no note, as 0.2.0 does not."""
-    with suppress(DamagedError):
-        note = nodes.read_record(root / TRASH)
-        return Unwanted(**{key: frozenset(names) for key, names in note.items()})
-    return Unwanted() if (root / TRASH).exists() else None
+    note = nodes.intact_record(root / TRASH)
+    unwanted = Unwanted(**{key: frozenset(names) for key, names in note.items()})
+    return unwanted if note or (root / TRASH).exists() else None

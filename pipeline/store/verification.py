@@ -130,8 +130,9 @@ def _verify(root: Path) -> Verification:
     concerned = [r for r in requests if found.problems or faulty & {d.planes for d in r.demands}]
     found.problems += [problem for problems in results.values() for problem in problems]
     found.commands, found.blocks = sorted({request.command for request in concerned}), len(checks)
-    if not requests:
-        found.commands = _commands_in(contents.broken_requests)
+    if not requests:  # some may be intact, but made with other settings
+        intact = filter(None, map(nodes.intact_record, contents.broken_requests))
+        found.commands = sorted({record["command"] for record in intact})
     if found.problems:
         _add_remedy(found, root, recipe, concerned)
     return found
@@ -149,15 +150,6 @@ def _add_remedy(
         found.commands = []
     if eigenvector.kind_among(records.requested_planes(concerned)) == eigenvector.EARLIER_KIND:
         found.remedy += f" But it {writer.EARLIER_SALSA}"
-
-
-def _commands_in(folders: tuple[Path, ...]) -> list[str]:
-    """The commands of requests that are intact, but were made with other settings."""
-    commands = set()
-    for folder in folders:
-        with suppress(DamagedError):
-            commands.add(nodes.read_record(folder)["command"])
-    return sorted(commands)
 
 
 def _check_metadata(

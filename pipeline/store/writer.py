@@ -78,10 +78,9 @@ def inspect_store(root: Path) -> Contents:
 
 
 def stored_recipe(root: Path) -> Recipe | None:
-    for folder in (root, root / "catalog"):
-        with suppress(DamagedError):
-            return records.read_recipe(folder)
-    return None
+    """From the root, or from the catalog's spare copy."""
+    record = nodes.intact_record(root) or nodes.intact_record(root / "catalog")
+    return Recipe.from_record(record) if record else None
 
 
 def claim(root: Path, catalog: Catalog) -> None:
