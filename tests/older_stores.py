@@ -8,10 +8,10 @@ import soundfile as sf
 from corpora import RATE, extract
 
 from asdl.pipeline.corpus.manifest import read_manifest
-from asdl.pipeline.execution.threads import Workers
+from asdl.pipeline.execution.threads import WorkContext
 from asdl.pipeline.store import writer
 from asdl.pipeline.store.banks import banks_of, declared_banks
-from asdl.pipeline.store.copying import BlockCopy
+from asdl.pipeline.store.copying import copy_block
 from asdl.pipeline.store.reader import Store
 from asdl.pipeline.store.records import Recipe, Source
 from asdl.pipeline.store.stack import Stack
@@ -45,6 +45,7 @@ def extract_format_1(manifest, out, *words):
                 Stack.in_bank(bank, bank.planes.planes),
             )
             writer.write(old.files())
-            Workers().run("Copying", [BlockCopy(stack, old, block) for block in old.blocks])
+            for block in old.blocks:
+                copy_block(stack, old, block, WorkContext(1))
     shutil.rmtree(new)
     return out

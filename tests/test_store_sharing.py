@@ -236,16 +236,16 @@ def test_a_read_only_store_is_verified_and_staged(made, full, tmp_path, monkeypa
 
 def test_verify_does_not_mark_a_block_that_arrives_while_it_looks(made, full, monkeypatch):
     [shard] = full.glob("recordings/r0/clean-*/planes/c.0.0.0")
-    aside, read = shard.rename(full.with_name("aside")), verification._BlockCheck._read_shard
+    aside, read = shard.rename(full.with_name("aside")), verification.checked_chunks
 
-    def then_extracted(self, *args, **kwargs):
+    def then_extracted(stack, *args):
         try:
-            return read(self, *args, **kwargs)
+            yield from read(stack, *args)
         finally:
-            if self.bank.shard_path(0) == shard:
+            if stack.runs[0][0].shard_path(0) == shard:
                 aside.rename(shard)
 
-    monkeypatch.setattr(verification._BlockCheck, "_read_shard", then_extracted)
+    monkeypatch.setattr(verification, "checked_chunks", then_extracted)
     assert len(verify(full).problems) == 1
     assert tree(full) == tree(made[2])
 

@@ -5,16 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from distributed import Client, KilledWorker, as_completed
 from distributed.client import FutureCancelledError
 
 from asdl.features.errors import AsdlError
-from asdl.pipeline.execution.threads import WorkContext, Workers, WorkItem
+from asdl.pipeline.execution.threads import R, WorkContext, Workers, WorkItem
 from asdl.pipeline.messages import log
-
-R = TypeVar("R")
 
 _LEAST_IN_FLIGHT = 64
 

@@ -4,9 +4,10 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from threading import Event, Semaphore
-from typing import Any, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from asdl.pipeline.messages import progress
 
@@ -50,6 +51,17 @@ class WorkItem(Protocol[R_co]):
         """Its share of the work, for progress."""
 
     def __call__(self, context: WorkContext) -> R_co: ...
+
+
+@dataclass(frozen=True)
+class Work(Generic[R]):
+    """A function of the context, as a work item."""
+
+    weight: int
+    function: Callable[[WorkContext], R]
+
+    def __call__(self, context: WorkContext) -> R:
+        return self.function(context)
 
 
 def allocated_cores() -> int:

@@ -66,12 +66,12 @@ class NoiseFiles:
         known = known_clips(root, self.name)
         found = {name: known[a.stamp] for name, a in self.clips.items() if a.stamp in known}
         unknown = {name: audio for name, audio in self.clips.items() if name not in found}
-        for name, result in survey("Checking noise", unknown, workers).items():
+        for name, (digest, result) in survey("Checking noise", unknown, workers).items():
             power = float(result.channel_powers.mean())
             if not power:
                 raise AsdlError(f"{self.folder / name} is silent. Remove it from the noise.")
             means = tuple(result.means.tolist())
-            found[name] = ClipRecord(name, unknown[name].stamp, result.digest, means, power)
+            found[name] = ClipRecord(name, unknown[name].stamp, digest, means, power)
         splits = split_clips(self.folder, {name: found[name].digest for name in self.clips})
         pools: dict[str, list[Clip]] = {}
         for name in sorted(splits, key=lambda name: found[name].digest):

@@ -50,12 +50,12 @@ class Sources:
             unknown |= {name for name, stamp in stamps.items() if not stamp}
         read = {name: audio[name] for name in sorted(unknown)}
         band_of = recipe.settings if self._catalog.band_measured else None
-        for name, found in survey("Checking audio", read, workers, band_of).items():
+        for name, (digest, found) in survey("Checking audio", read, workers, band_of).items():
             for reference in self._wanted.references:
                 channel = audio[name].channel_name(reference)
                 check_reference(channel, reference, found.channel_powers)
             power = float((found.channel_powers * mismatch_of(recipe, name).gains ** 2).mean())
-            new = Source(name, audio[name].samples, found.digest, audio[name].stamp, power, None)
+            new = Source(name, audio[name].samples, digest, audio[name].stamp, power, None)
             self.known[name] = self._reconciled(self.known.get(name), new, overwrite=overwrite)
 
     def _reconciled(self, old: Source | None, new: Source, *, overwrite: bool) -> Source:

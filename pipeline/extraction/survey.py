@@ -1,8 +1,9 @@
 """One pass over the audio before anything is written: is it readable, is it new, how loud is it?"""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from asdl.features.arrays import Doubles, Floats
 from asdl.features.settings import Settings
 from asdl.features.stft import Read
 from asdl.pipeline.corpus.corpus import check_band, recording_end_hz
-from asdl.pipeline.execution.threads import R, WorkContext, Workers, WorkItem
+from asdl.pipeline.execution.threads import R, Work, WorkContext, Workers
 from asdl.pipeline.extraction.mixing import AddedNoise
 from asdl.pipeline.io.audio import Audio
 from asdl.pipeline.store import nodes
@@ -20,22 +21,20 @@ _SPAN, _PIECE = 2**21, 2**15
 
 
 @dataclass(frozen=True)
-class Surveyed:
-    digest: str
-    means: Doubles  # of each channel
-    channel_powers: Doubles  # without DC
-
-
-@dataclass(frozen=True)
-class _Moments:
+class Moments:
     """The means of some samples, and squares about them, so that DC costs no precision."""
 
     count: int
     means: Doubles  # of each channel
     ac_energies: Doubles
 
+    @property
+    def channel_powers(self) -> Doubles:
+        """Without DC."""
+        return self.ac_energies / self.count
+
     @classmethod
-    def of(cls, samples: Floats) -> "_Moments":
+    def of(cls, samples: Floats) -> "Moments":
         """Overwrites the samples."""
         means = samples.mean(axis=1, keepdims=True)
         samples -= means
@@ -43,50 +42,33 @@ class _Moments:
         return cls(samples.shape[1], means[:, 0].astype(np.float64), energies.astype(np.float64))
 
     @classmethod
-    def pooled(cls, parts: Sequence["_Moments"]) -> "_Moments":
+    def pooled(cls, parts: Sequence["Moments"]) -> "Moments":
         counts, means = np.array([p.count for p in parts]), np.array([p.means for p in parts])
         overall = np.average(means, axis=0, weights=counts)
         between = (counts[:, None] * np.square(means - overall)).sum(axis=0)
         return cls(int(counts.sum()), overall, np.sum([p.ac_energies for p in parts], 0) + between)
 
 
-@dataclass(frozen=True)
-class _Span:
-    audio: Audio
-    start: int
-    band_of: Settings | None  # whose band the audio must fill
-
-    @property
-    def weight(self) -> int:
-        return min(_SPAN, self.audio.samples - self.start)
-
-    def __call__(self, context: WorkContext) -> tuple[str, _Moments]:
-        """The samples' digest and moments."""
-        if self.band_of and not self.start:
-            check_band(self.audio.paths[0], recording_end_hz(self.audio), self.band_of)
-        digest, pieces = hashlib.sha256(), []
-        with self.audio.open() as read:
-            for samples in _pieces(read, self.start, self.start + self.weight, context):
-                digest.update(samples.data)
-                pieces.append(_Moments.of(samples))
-        return digest.hexdigest(), _Moments.pooled(pieces)
+def _audio_span(
+    audio: Audio, band_of: Settings | None, span: range, context: WorkContext
+) -> tuple[str, Moments]:
+    """The samples' digest and moments."""
+    if band_of and not span.start:
+        check_band(audio.paths[0], recording_end_hz(audio), band_of)
+    digest, pieces = hashlib.sha256(), []
+    with audio.open() as read:
+        for samples in _pieces(read, span.start, span.stop, context):
+            digest.update(samples.data)
+            pieces.append(Moments.of(samples))
+    return digest.hexdigest(), Moments.pooled(pieces)
 
 
-@dataclass(frozen=True)
-class _NoiseSpan:
-    noise: AddedNoise
-    start: int
-
-    @property
-    def weight(self) -> int:
-        return min(_SPAN, self.noise.samples - self.start)
-
-    def __call__(self, context: WorkContext) -> float:
-        decimation, energy = self.noise.measuring_decimation, 0.0
-        start, stop = self.start // decimation, (self.start + self.weight) // decimation
-        for samples in _pieces(self.noise.reader(decimation), start, stop, context):
-            energy += float(np.square(samples).sum(axis=1).sum(dtype=np.float64))
-        return energy * decimation
+def _noise_energy(noise: AddedNoise, span: range, context: WorkContext) -> float:
+    decimation, energy = noise.measuring_decimation, 0.0
+    start, stop = span.start // decimation, span.stop // decimation
+    for samples in _pieces(noise.reader(decimation), start, stop, context):
+        energy += float(np.square(samples).sum(axis=1).sum(dtype=np.float64))
+    return energy * decimation
 
 
 def _pieces(read: Read, start: int, stop: int, context: WorkContext) -> Iterator[Floats]:
@@ -97,24 +79,19 @@ def _pieces(read: Read, start: int, stop: int, context: WorkContext) -> Iterator
 
 def survey(
     title: str, recordings: dict[str, Audio], workers: Workers, band_of: Settings | None = None
-) -> dict[str, Surveyed]:
-    """Audio that leaves the band of `band_of` empty is refused."""
-    spans = [
-        [_Span(audio, start, band_of) for start in range(0, audio.samples, _SPAN)]
-        for audio in recordings.values()
-    ]
+) -> dict[str, tuple[str, Moments]]:
+    """Each one's digest and moments. Audio that leaves the band of `band_of` empty is refused."""
+    spans = [_spans(a.samples, partial(_audio_span, a, band_of)) for a in recordings.values()]
     found = {}
     for name, results in zip(recordings, _run(title, spans, workers), strict=True):
         digests, moments = zip(*results, strict=True)
-        pooled = _Moments.pooled(moments)
-        powers = pooled.ac_energies / pooled.count
-        found[name] = Surveyed(nodes.digest(digests), pooled.means, powers)
+        found[name] = nodes.digest(digests), Moments.pooled(moments)
     return found
 
 
 def noise_powers(noises: Sequence[AddedNoise], workers: Workers) -> list[float]:
     """The mean of each, over its recording's length and all the microphones."""
-    spans = [[_NoiseSpan(n, start) for start in range(0, n.samples, _SPAN)] for n in noises]
+    spans = [_spans(noise.samples, partial(_noise_energy, noise)) for noise in noises]
     return [
         float(np.sum(energies)) / (noise.samples * noise.settings.array.channels)
         + noise.unmeasured_power
@@ -122,6 +99,11 @@ def noise_powers(noises: Sequence[AddedNoise], workers: Workers) -> list[float]:
     ]
 
 
-def _run(title: str, groups: Sequence[Sequence[WorkItem[R]]], workers: Workers) -> list[list[R]]:
+def _spans(samples: int, measure: Callable[[range, WorkContext], R]) -> list[Work[R]]:
+    spans = (range(start, min(start + _SPAN, samples)) for start in range(0, samples, _SPAN))
+    return [Work(len(span), partial(measure, span)) for span in spans]
+
+
+def _run(title: str, groups: Sequence[Sequence[Work[R]]], workers: Workers) -> list[list[R]]:
     results = iter(workers.run(title, [item for group in groups for item in group]))
     return [[next(results) for _ in group] for group in groups]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,35 +19,22 @@ from asdl.pipeline.store.stack import Stack
 _ROUNDING, _UNDERFLOW = 6e-4, 1e-7  # a little over float16's relative and absolute errors
 
 
-@dataclass(frozen=True)
-class BlockCopy:
-    stack: Stack
-    bank: Bank
-    block: int
-    sync: bool = False
-
-    @property
-    def weight(self) -> int:
-        return self.bank.block_bytes(self.block)[0]
-
-    def __call__(self, context: WorkContext) -> str | None:
-        """If the original is damaged, the block is left out, and the problem is returned."""
-        original = self.stack.runs[0][0]
-        try:
-            with noticing_changes(original.root, original.recipe, original.source):
-                self._copy(original.form, context)
-        except DamagedError as error:
-            return error.problem
-        return None
-
-    def _copy(self, original: shards.ShardForm, context: WorkContext) -> None:
-        bank, block = self.bank, self.block
-        bank.discard_if_damaged(block)
-        with files.replacing(bank.shard_path(block), sync=self.sync) as out:
-            for chunks in checked_chunks(self.stack, block, context):
-                out.write(_converted(chunks, original, bank.form).data)
-            shards.append_index(out, bank.form, bank.seal(block))
-        bank.write_sums(block, self.stack.read_sums(block), sync=self.sync)
+def copy_block(
+    stack: Stack, bank: Bank, block: int, context: WorkContext, *, sync: bool = False
+) -> str | None:
+    """If the original is damaged, the block is left out, and the problem is returned."""
+    original = stack.runs[0][0]
+    try:
+        with noticing_changes(original.root, original.recipe, original.source):
+            bank.discard_if_damaged(block)
+            with files.replacing(bank.shard_path(block), sync=sync) as out:
+                for chunks in checked_chunks(stack, block, context):
+                    out.write(_converted(chunks, original.form, bank.form).data)
+                shards.append_index(out, bank.form, bank.seal(block))
+            bank.write_sums(block, stack.read_sums(block), sync=sync)
+    except DamagedError as error:
+        return error.problem
+    return None
 
 
 def checked_chunks(stack: Stack, block: int, context: WorkContext) -> Iterator[Bytes]:

@@ -8,11 +8,11 @@ from functools import partial
 from typing import TypeVar
 
 from asdl.features.errors import DamagedError
-from asdl.pipeline.execution.threads import WorkContext, Workers
+from asdl.pipeline.execution.threads import Work, WorkContext, Workers
 from asdl.pipeline.messages import log
 from asdl.pipeline.store import shards, writer
 from asdl.pipeline.store.banks import Bank
-from asdl.pipeline.store.copying import BlockCopy
+from asdl.pipeline.store.copying import copy_block
 from asdl.pipeline.store.locks import Lock
 from asdl.pipeline.store.stack import Stack
 
@@ -81,44 +81,35 @@ def punching_holes(items: Sequence[Shrinking]) -> Reserve:
 
 def shrink(items: Sequence[Shrinking], lock: Lock, reserve: Reserve) -> None:
     """An old bank stays whole until its copy is, unless the disk has no room for that."""
-    Workers().run("Removing", [_Replacement(item, lock) for item in items if item.new is None])
+
+    def work(item: Shrinking, on_full_disk: Reserve | None = None) -> Work[None]:
+        return Work(_bytes(item.old, item.old), partial(_replace, item, lock, on_full_disk))
+
+    Workers().run("Removing", [work(item) for item in items if item.new is None])
     try:
-        Workers().run("Copying what stays", [_Replacement(i, lock) for i in items if i.new])
+        Workers().run("Copying what stays", [work(item) for item in items if item.new])
     except OSError as error:
         if not is_full(error):
             raise
         log.info("The disk is full, so the rest is done a block at a time.")
-        moves = [_Replacement(item, lock, reserve) for item in items if item.old.folder.exists()]
+        moves = [work(item, reserve) for item in items if item.old.folder.exists()]
         Workers(1, threads_per_core=1).run("Moving what stays", moves)
 
 
-@dataclass(frozen=True)
-class _Replacement:
-    item: Shrinking
-    lock: Lock
-    reserve: Reserve | None = None  # given on a full disk, where each block goes once it is copied
-
-    @property
-    def weight(self) -> int:
-        return _bytes(self.item.old, self.item.old)
-
-    def __call__(self, context: WorkContext) -> None:
-        old, new = self.item.old, self.item.new
-        self.lock.check()
-        if new:
-            self._copy(old, new, context)
-        self.lock.check()
-        writer.discard(old.root, old.folder)
-
-    def _copy(self, old: Bank, new: Bank, context: WorkContext) -> None:
-        reserve = self.reserve or iter(())
-        with_room(partial(writer.write, new.files(), sync=True), reserve)
+def _replace(item: Shrinking, lock: Lock, reserve: Reserve | None, context: WorkContext) -> None:
+    """A reserve is given on a full disk, where each block goes once it is copied."""
+    old, new, room = item.old, item.new, reserve or iter(())
+    lock.check()
+    if new:
+        with_room(partial(writer.write, new.files(), sync=True), room)
         stack = Stack.in_bank(old, new.planes.planes)
         for block in filter(old.is_done, old.blocks):
-            copy = partial(BlockCopy(stack, new, block, sync=True), context)
-            if not new.is_done(block) and (problem := with_room(copy, reserve)):
+            copy = partial(copy_block, stack, new, block, context, sync=True)
+            if not new.is_done(block) and (problem := with_room(copy, room)):
                 log.warning(f"{problem}, so it is left out. `asdl verify` shows the repair.")
-            if self.reserve:
-                self.lock.check()
+            if reserve:
+                lock.check()
                 old.shard_path(block).unlink()
         writer.sweep_bank(new)
+    lock.check()
+    writer.discard(old.root, old.folder)

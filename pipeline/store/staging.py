@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +11,12 @@ import numpy as np
 from asdl.features.errors import AsdlError, DamagedError, check_choice
 from asdl.features.sets import eigenvector
 from asdl.pipeline.corpus.selection import Choices
-from asdl.pipeline.execution.threads import Workers
+from asdl.pipeline.execution.threads import Work, Workers
 from asdl.pipeline.io import files
 from asdl.pipeline.messages import counted, log, size_text
 from asdl.pipeline.store import locks, nodes, records, writer
 from asdl.pipeline.store.codec import CODECS
-from asdl.pipeline.store.copying import BlockCopy
+from asdl.pipeline.store.copying import copy_block
 from asdl.pipeline.store.noises import noise_files
 from asdl.pipeline.store.portions import Portion, all_planes, some_planes
 from asdl.pipeline.store.reader import Store, existing_root
@@ -102,8 +103,9 @@ def _copy(store: Store, portion: Portion, out: Path, catalog: Catalog, lock: loc
     copies = []
     for original, stack in portion.stacks.items():
         bank = replace(original, root=out, recipe=recipe)
-        blocks = [n for n in bank.missing_blocks() if all(b.is_done(n) for b, _, _ in stack.runs)]
-        copies += [BlockCopy(stack, bank, block) for block in blocks]
+        for n in bank.missing_blocks():
+            if all(holder.is_done(n) for holder, _, _ in stack.runs):
+                copies.append(Work(bank.block_bytes(n)[0], partial(copy_block, stack, bank, n)))
     size = sum(copy.weight for copy in copies)
     files.check_room(out, size, "Free some, or name --features, --mics or --snr.")
 

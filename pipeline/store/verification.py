@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from asdl.features.errors import DamagedError
 from asdl.features.sets import eigenvector
-from asdl.pipeline.execution.threads import WorkContext, Workers
+from asdl.pipeline.execution.threads import Work, WorkContext, Workers
 from asdl.pipeline.store import locks, nodes, records, writer
 from asdl.pipeline.store.banks import FOLDER_NAME, Bank, banks_of, declared_banks
 from asdl.pipeline.store.constants import check_constant, constant_files
@@ -36,34 +37,20 @@ class Verification:
             self.problems.append(error.problem)
 
 
-@dataclass(frozen=True)
-class _BlockCheck:
-    bank: Bank
-    block: int
-
-    @property
-    def weight(self) -> int:
-        return self.bank.block_bytes(self.block)[0]
-
-    def __call__(self, context: WorkContext) -> list[str]:
-        bank, block, found = self.bank, self.block, Verification()
-        # Judged before reading, since an extraction may finish a missing block meanwhile.
-        looks_done = bank.is_done(block)
-        with found.noting():
-            bank.read_sums(block)
-        with found.noting():
-            self._read_shard(context)
-        with suppress(OSError):  # a read-only store can still be verified
-            if not found.problems:
-                bank.mark_path(block).unlink(missing_ok=True)
-            elif looks_done:  # by its sizes, so extraction would pass it by
-                bank.mark_path(block).touch()
-        return list(dict.fromkeys(found.problems))  # without seals, both read the sums
-
-    def _read_shard(self, context: WorkContext) -> None:
-        stack = Stack.in_bank(self.bank, self.bank.planes.planes)
-        for _ in checked_chunks(stack, self.block, context):
+def _check_block(bank: Bank, block: int, context: WorkContext) -> list[str]:
+    # Judged before reading, since an extraction may finish a missing block meanwhile.
+    looks_done, found = bank.is_done(block), Verification()
+    with found.noting():
+        bank.read_sums(block)
+    with found.noting():
+        for _ in checked_chunks(Stack.in_bank(bank, bank.planes.planes), block, context):
             pass
+    with suppress(OSError):  # a read-only store can still be verified
+        if not found.problems:
+            bank.mark_path(block).unlink(missing_ok=True)
+        elif looks_done:  # by its sizes, so extraction would pass it by
+            bank.mark_path(block).touch()
+    return list(dict.fromkeys(found.problems))  # without seals, both read the sums
 
 
 def verify(store: str | Path = "feats.zarr") -> Verification:
@@ -124,9 +111,11 @@ def _verify(root: Path) -> Verification:
     if contents.recipe and contents.catalog and contents.catalog.recipe != contents.recipe:
         found.problems.append(f"{root / 'catalog'} was made with other settings")
     recipe, requests = contents.recipe, contents.requests
-    checks = _check_metadata(root, recipe, contents.catalog, requests, found) if recipe else []
-    results = dict(zip(checks, Workers().run("Verifying", checks), strict=True))
-    faulty = {check.bank.planes.planes for check, problems in results.items() if problems}
+    banks = _check_metadata(root, recipe, contents.catalog, requests, found) if recipe else []
+    blocks = [(bank, block) for bank in banks for block in bank.blocks]
+    checks = [Work(bank.block_bytes(n)[0], partial(_check_block, bank, n)) for bank, n in blocks]
+    results = dict(zip(blocks, Workers().run("Verifying", checks), strict=True))
+    faulty = {bank.planes.planes for (bank, _), problems in results.items() if problems}
     concerned = [r for r in requests if found.problems or faulty & {d.planes for d in r.demands}]
     found.problems += [problem for problems in results.values() for problem in problems]
     found.commands, found.blocks = sorted({request.command for request in concerned}), len(checks)
@@ -158,14 +147,14 @@ def _check_metadata(
     catalog: Catalog | None,
     requests: tuple[Request, ...],
     found: Verification,
-) -> list[_BlockCheck]:
+) -> list[Bank]:
+    """Returns the banks whose blocks are to be read."""
     for path, content in constant_files(root, recipe, requests).items():
         with found.noting():
             check_constant(path, content)
     declared = declared_banks(requests)
-    checks = []
-    names = list(catalog.entries if catalog else declared)
-    for name in names:
+    all_banks = []
+    for name in catalog.entries if catalog else declared:
         if catalog:
             with found.noting():
                 stored_labels(root, recipe, catalog.entries[name])
@@ -176,7 +165,7 @@ def _check_metadata(
                 for path, content in bank.files().items():
                     with found.noting():
                         nodes.check_file(path, content)
-                checks += [_BlockCheck(bank, block) for block in bank.blocks]
+            all_banks += banks
             parent = records.recording_folder(root, name)
             known = {"labels", *(bank.folder.name for bank in banks)}
             for folder in records.subfolders(parent):
@@ -190,4 +179,4 @@ def _check_metadata(
                     found.problems.append(f"{folder} belongs to no request")
                 else:
                     found.problems.append(f"{folder} was not made by asdl: move it out by hand")
-    return checks
+    return all_banks
