@@ -10,7 +10,6 @@ from typing import Self
 import numpy as np
 
 from asdl.features.arrays import Bytes, Doubles, Floats
-from asdl.features.errors import check_choice
 from asdl.features.kernels.packing import pack, unpack
 from asdl.features.kernels.uint8 import RANGE_BYTES, dequantise, quantise
 
@@ -76,8 +75,3 @@ CODECS: dict[str, PlaneCodec] = {
     "float16": FloatCodec(2),
     "float32": FloatCodec(4),
 }
-
-
-def find_codec(dtype: str) -> PlaneCodec:
-    check_choice("dtype", dtype, CODECS)
-    return CODECS[dtype]

@@ -32,10 +32,7 @@ def constant_files(root: Path, recipe: Recipe, requests: Iterable[Request]) -> n
 
 def check_constant(path: Path, expected: bytes) -> None:
     """Beam weights come from a linear solver, whose rounding varies with machine and release."""
-    if path.parent.name != "weights":
-        nodes.check_file(path, expected)
-        return
-    if path.name == nodes.DOCUMENT:
+    if path.parent.name != "weights" or path.name == nodes.DOCUMENT:
         if b"subset_mic" not in nodes.read_file(path):
             expected = expected.replace(b'"subset_mic"', b'"mic"')  # as up to 0.2.0
         nodes.check_file(path, expected)

@@ -41,8 +41,7 @@ def all_planes(store: Store, snr: Choices | None) -> Portion:
     if lacking := ordered_snrs(snrs - held):
         some = ", ".join(ordered_snrs(held))
         raise AsdlError(f"{store.root} holds no {lacking[0]}. Its SNRs are {some}.")
-    remainder = Remainder(store, Unwanted(snrs=frozenset(held - snrs)))
-    portion = Portion([new for new in map(remainder.of, store.requests) if new.demands])
+    portion = Portion(Remainder(store, Unwanted(snrs=frozenset(held - snrs))).requests())
     declared = declared_banks(portion.requests)
     for name in store.catalog.entries | declared:
         try:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from functools import cache
 
 from asdl.features.errors import AsdlError
@@ -17,13 +16,6 @@ from asdl.pipeline.tasks import CORPUS_TASKS
 FeatureSet = tuple[str, str]  # a feature and a microphone subset
 
 
-@dataclass(frozen=True)
-class _Command:
-    features: list[str]
-    mics: list[str]
-    snrs: list[str]
-
-
 class Remainder:
     """A removed feature's planes stay if another that the store holds whole needs them.
 
@@ -36,8 +28,8 @@ class Remainder:
         self._planes_of = cache(self._find_planes)
         self._others = cache(self._find_others)
         commands = [self._parsed(request.command) for request in store.requests]
-        self._subsets = list(dict.fromkeys(name for c in commands for name in c.mics))
-        named = dict.fromkeys([*self._usual, *(name for c in commands for name in c.features)])
+        self._subsets = list(dict.fromkeys(name for _, mics, _ in commands for name in mics))
+        named = dict.fromkeys([*self._usual, *(name for some, _, _ in commands for name in some)])
         self._other_features = [name for name in named if name not in unwanted.features]
         self._named_planes = {
             plane
@@ -52,12 +44,16 @@ class Remainder:
         others = (item for snr in self._store.snrs for item in self._others(snr).items())
         return list(dict.fromkeys(f for (f, _), planes in others if planes & self._named_planes))
 
-    def of(self, request: Request) -> Request:
-        """It may have no demands left."""
-        demands = [kept for demand in request.demands for kept in self._demands(demand)]
-        if demands == request.demands:
-            return request
-        return replace(request, command=self._command(request, demands), demands=demands)
+    def requests(self) -> list[Request]:
+        """Those that have demands left."""
+        left = []
+        for request in self._store.requests:
+            demands = [kept for demand in request.demands for kept in self._demands(demand)]
+            if demands and demands != request.demands:
+                left.append(Request(self._command(request, demands), request.versions, demands))
+            elif demands:
+                left.append(request)
+        return left
 
     def _keep(self, planes: Planes, snr: str) -> Planes:
         if snr in self._unwanted.snrs:
@@ -78,10 +74,10 @@ class Remainder:
 
     def _command(self, request: Request, demands: list[Demand]) -> str:
         """One that would repair what is left, and not bring back the rest."""
-        old = self._parsed(request.command)
-        features = [name for name in old.features if name not in self._unwanted.features]
-        mics = list(old.mics) if features else []
-        snrs = [snr for snr in old.snrs if snr not in self._unwanted.snrs]
+        features, mics, snrs = self._parsed(request.command)
+        features = [name for name in features if name not in self._unwanted.features]
+        mics = mics if features else []
+        snrs = [snr for snr in snrs if snr not in self._unwanted.snrs]
         if self._named_planes:
             uncovered = {present_plane(plane) for demand in demands for plane in demand.planes}
             uncovered = uncovered.difference(
@@ -94,13 +90,11 @@ class Remainder:
         lists = (",".join(dict.fromkeys(names)) for names in (features, mics, snrs))
         return selection.extract_command(*lists)
 
-    def _parsed(self, command: str) -> _Command:
+    def _parsed(self, command: str) -> tuple[list[str], list[str], list[str]]:
+        """Its features, microphone subsets and SNRs."""
         features, mics, snrs = selection.command_choices(command)
-        return _Command(
-            selection.parse_features(features, self._usual),
-            selection.parse_mics(mics),
-            selection.parse_snrs(snrs),
-        )
+        names = selection.parse_features(features, self._usual)
+        return names, selection.parse_mics(mics), selection.parse_snrs(snrs)
 
     def _find_planes(self, feature: str, mics: str) -> set[Plane]:
         with suppress(AsdlError):  # too few microphones for it, or a subset that has lost its name

@@ -211,7 +211,7 @@ class _Removal:
     def __init__(self, store: Store, unwanted: Unwanted) -> None:
         self._store, self._unwanted = store, unwanted
         remainder = Remainder(store, unwanted)
-        self._requests = [new for new in map(remainder.of, store.requests) if new.demands]
+        self._requests = remainder.requests()
         if not self._requests or unwanted.recordings.issuperset(store.catalog.entries):
             raise AsdlError(f"That would leave nothing in {store.root}. Delete its folder instead.")
         self.shrinking = _shrinking(store, remainder, unwanted)

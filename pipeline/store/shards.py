@@ -22,8 +22,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from asdl.features.arrays import Bytes, Ints
+from asdl.features.errors import check_choice
 from asdl.pipeline.store import nodes
-from asdl.pipeline.store.codec import PlaneCodec, find_codec
+from asdl.pipeline.store.codec import CODECS, PlaneCodec
 
 CHUNK_FRAMES = 160
 STEPS = 24  # chunks along time in a shard
@@ -70,7 +71,8 @@ class ShardForm:
 
     @cached_property
     def codec(self) -> PlaneCodec:
-        return find_codec(self.dtype)
+        check_choice("dtype", self.dtype, CODECS)
+        return CODECS[self.dtype]
 
     @property
     def chunk_bytes(self) -> int:

@@ -100,9 +100,9 @@ def _recipe_of_copy(store: Store, dtype: str | None) -> Recipe:
 def _copy(store: Store, portion: Portion, out: Path, catalog: Catalog, lock: locks.Lock) -> None:
     recipe, found = catalog.recipe, writer.inspect_store(out)
     _check_fits(portion, out, found, catalog)
+    stacks = {replace(bank, root=out, recipe=recipe): s for bank, s in portion.stacks.items()}
     copies = []
-    for original, stack in portion.stacks.items():
-        bank = replace(original, root=out, recipe=recipe)
+    for bank, stack in stacks.items():
         for n in bank.missing_blocks():
             if all(holder.is_done(n) for holder, _, _ in stack.runs):
                 copies.append(Work(bank.block_bytes(n)[0], partial(copy_block, stack, bank, n)))
@@ -127,8 +127,8 @@ def _copy(store: Store, portion: Portion, out: Path, catalog: Catalog, lock: loc
             damaged.append(error.problem)
         else:
             writer.write_recording(out, recipe, source, labels)
-    for original in portion.stacks:
-        writer.write(replace(original, root=out, recipe=recipe).files())
+    for bank in stacks:
+        writer.write(bank.files())
     damaged += filter(None, Workers().run("Copying", copies))
     lock.check()
 
