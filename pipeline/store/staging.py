@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +11,12 @@ import numpy as np
 from asdl.features.errors import AsdlError, DamagedError, check_choice
 from asdl.features.sets import eigenvector
 from asdl.pipeline.corpus.selection import Choices
-from asdl.pipeline.execution.threads import Workers
+from asdl.pipeline.execution.threads import Work, Workers
 from asdl.pipeline.io import files
 from asdl.pipeline.messages import counted, log, size_text
 from asdl.pipeline.store import locks, nodes, records, writer
 from asdl.pipeline.store.codec import CODECS
-from asdl.pipeline.store.copying import BlockCopy
+from asdl.pipeline.store.copying import copy_block
 from asdl.pipeline.store.noises import noise_files
 from asdl.pipeline.store.portions import Portion, all_planes, some_planes
 from asdl.pipeline.store.reader import Store, existing_root
@@ -99,11 +100,12 @@ def _recipe_of_copy(store: Store, dtype: str | None) -> Recipe:
 def _copy(store: Store, portion: Portion, out: Path, catalog: Catalog, lock: locks.Lock) -> None:
     recipe, found = catalog.recipe, writer.inspect_store(out)
     _check_fits(portion, out, found, catalog)
+    stacks = {replace(bank, root=out, recipe=recipe): s for bank, s in portion.stacks.items()}
     copies = []
-    for original, stack in portion.stacks.items():
-        bank = replace(original, root=out, recipe=recipe)
-        blocks = [n for n in bank.missing_blocks() if all(b.is_done(n) for b, _, _ in stack.runs)]
-        copies += [BlockCopy(stack, bank, block) for block in blocks]
+    for bank, stack in stacks.items():
+        for n in bank.missing_blocks():
+            if all(holder.is_done(n) for holder, _, _ in stack.runs):
+                copies.append(Work(bank.block_bytes(n)[0], partial(copy_block, stack, bank, n)))
     size = sum(copy.weight for copy in copies)
     files.check_room(out, size, "Free some, or name --features, --mics or --snr.")
 
@@ -112,7 +114,8 @@ def _copy(store: Store, portion: Portion, out: Path, catalog: Catalog, lock: loc
     writer.write_catalog(out, catalog)
     writer.add_requests(out, recipe, found, portion.requests)
     for noise in records.requested_noises(portion.requests):
-        writer.write(noise_files(store.root, noise, out))
+        if record := nodes.intact_record(store.root / "noises" / noise):
+            writer.write(noise_files(out, noise, record))
     damaged = []
     for name, source in portion.sources.items():
         if store.recipe.format == 1:  # so that extraction measures its power again, without DC
@@ -124,8 +127,8 @@ def _copy(store: Store, portion: Portion, out: Path, catalog: Catalog, lock: loc
             damaged.append(error.problem)
         else:
             writer.write_recording(out, recipe, source, labels)
-    for original in portion.stacks:
-        writer.write(replace(original, root=out, recipe=recipe).files())
+    for bank in stacks:
+        writer.write(bank.files())
     damaged += filter(None, Workers().run("Copying", copies))
     lock.check()
 
