@@ -22,8 +22,7 @@ from asdl.models.study.trials import Trial
 from asdl.models.tasks.registry import task_in
 from asdl.models.tasks.speaker.task import SpeakerTask
 from asdl.models.tasks.task import Tolerance
-from asdl.models.training.choices import settle
-from asdl.models.training.start import shipped
+from asdl.models.training.training import new_spec
 from asdl.pipeline.corpus.selection import extract_command, ordered_snrs
 from asdl.pipeline.io import files
 from asdl.pipeline.messages import counted, log
@@ -210,7 +209,7 @@ class Study:
     def _trial(
         self, c: Condition, seed: int = 0, rate: float | None = None, model: str | None = None
     ) -> Trial:
-        spec = settle(
+        spec, start = new_spec(
             [self.store],
             self.device,
             feature=c.feature,
@@ -221,10 +220,8 @@ class Study:
             rate=rate,
             seed=seed,
         )
-        start = shipped(spec.model)
-        if start:
-            spec = replace(spec, start=start.digest)
-        return Trial(self.store, spec, self.out / spec.default_folder(), self.tolerance, c.mics)
+        folder = self.out / spec.default_folder()
+        return Trial(self.store, spec, start, folder, self.tolerance, c.mics)
 
     def _tuning(self, feature: str) -> list[Trial]:
         """One trial a rate, on the feature's largest subset and fewest SNRs."""

@@ -17,7 +17,7 @@ from asdl.models.runs.run import Run, Spec
 from asdl.models.study.plans import snr_in_path
 from asdl.models.tasks.speaker.task import SpeakerTask
 from asdl.models.tasks.task import Tolerance
-from asdl.models.training.start import shipped
+from asdl.models.training.start import Start
 from asdl.models.training.training import Options, planned_run, train_run
 from asdl.pipeline.io import files
 from asdl.pipeline.messages import log
@@ -33,6 +33,7 @@ class Trial:
 
     store: Store
     spec: Spec
+    start: Start | None
     folder: Path
     tolerance: Tolerance
     mics: str  # the subset that it is tested on
@@ -80,9 +81,9 @@ class Trial:
         """Why `finish` would stop before it trains."""
         if self._scores():
             return None
-        start, options = shipped(self.spec.model), Options(torch.device("cpu"), self.tolerance)
+        options = Options(torch.device("cpu"), self.tolerance)
         try:
-            planned_run([self.store], self.spec, start, self.folder, options)
+            planned_run([self.store], self.spec, self.start, self.folder, options)
         except AsdlError as error:
             return str(error)
         except Exception:  # a fault in a user's own network, which `finish` records as a failure
@@ -94,8 +95,8 @@ class Trial:
         (self.folder / _FAILURE).unlink(missing_ok=True)
         try:
             if not self._scores():
-                start, options = shipped(self.spec.model), Options(device, self.tolerance)
-                train_run([self.store], self.spec, start, self.folder, options)
+                options = Options(device, self.tolerance)
+                train_run([self.store], self.spec, self.start, self.folder, options)
             for snr in test_snrs:
                 if not self._result_path(snr).exists():
                     self._test(snr, device)

@@ -172,7 +172,7 @@ def train(
             )
         spec = extension.extended_spec(finished, stores, options.device, choices)
         return Trained(finished.folder, _extend_run(stores, spec, finished, options))
-    spec, begin = _new_spec(stores, options.device, start, choices)
+    spec, begin = new_spec(stores, options.device, start, **choices)
     folder = Path(out) if out else spec.default_folder()
     if begin and begin.folder and begin.folder.resolve() == folder.resolve():
         raise AsdlError(
@@ -181,12 +181,13 @@ def train(
     return Trained(folder, train_run(stores, spec, begin, folder, options))
 
 
-def _new_spec(
+def new_spec(
     stores: Sequence[Store],
     device: torch.device,
-    start: str | os.PathLike[str] | None,
-    choices: dict[str, Any],
+    start: str | os.PathLike[str] | None = None,
+    **choices: Any,
 ) -> tuple[Spec, Start | None]:
+    """With the weights that it starts from. `choices` are for `settle`."""
     begin = earlier_run(start)
     if begin and (earlier := begin.checkpoint):
         own = {"model": earlier.model_name, "feature": earlier.feature, "crop": earlier.crop}
@@ -232,7 +233,7 @@ def _extend_run(
 ) -> dict[str, Any]:
     """A run that has its epochs already is only scored again, so the command can be repeated."""
     tensorboard = wants_logs(finished.folder, asked=options.tensorboard, overwrite=False)
-    options = replace(options, part=(0, 1), tensorboard=tensorboard)
+    options = replace(options, tensorboard=tensorboard)
     fits = plan_fits(stores, spec, extension.starts_of(finished))
     _check_scoring(finished, fits[Path(runs.CHECKPOINT)], options)
     extension.make_way(finished, spec, overwrite=options.overwrite)
