@@ -1,6 +1,7 @@
 """A study's tables as plain text cells, and those cells as LaTeX or HTML."""
 
 import html
+from collections import defaultdict
 from dataclasses import dataclass
 from itertools import compress
 
@@ -118,33 +119,24 @@ def details(results: Results, sweep: Sweep) -> Sheet:
 
 def overview(results: Results, sweep: Sweep) -> Sheet | None:
     """F1 alone, against aperture, SNR (like the paper's Table 4) or microphones."""
-    by_snr = len(sweep.test_snrs) > 1
+    every, by_snr = results.all_cells(sweep), len(sweep.test_snrs) > 1
+    # F1 by a row's first cells, which `header` names, and then by column.
+    table: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
     if sweep.by_aperture:
-        return _by_aperture(results, sweep)
-    if not by_snr and len(sweep.mics) == 1:
+        header = ["Test SNR", "Aperture (mm)", "Count"]
+        for cell in sorted(every, key=lambda cell: sweep.test_snrs.index(cell.test_snr)):
+            if cell.mics in results.subsets:
+                count, aperture_mm = map(str, results.subsets[cell.mics])
+                labels = snr_text(cell.test_snr), aperture_mm, count
+                table[labels][cell.label] = _shown(cell, "f1", 3)
+    elif by_snr or len(sweep.mics) > 1:
+        header = ["Test SNR" if by_snr else "Microphones"]
+        for cell in sorted(every, key=lambda cell: not cell.snrs):
+            row = snr_text(cell.test_snr) if by_snr else cell.mics
+            column = f"{cell.label}, {mics_text(cell.mics)}" if by_snr else cell.label
+            table[(row,)][column] = _shown(cell, "f1", 3)
+    else:
         return None
-    table: dict[tuple[str, ...], dict[str, str]] = {}
-    for cell in sorted(results.all_cells(sweep), key=lambda cell: not cell.snrs):
-        row = snr_text(cell.test_snr) if by_snr else cell.mics
-        column = f"{cell.label}, {mics_text(cell.mics)}" if by_snr else cell.label
-        table.setdefault((row,), {})[column] = _shown(cell, "f1", 3)
-    return _pivoted(results, sweep, ["Test SNR" if by_snr else "Microphones"], table)
-
-
-def _by_aperture(results: Results, sweep: Sweep) -> Sheet:
-    table: dict[tuple[str, ...], dict[str, str]] = {}
-    for cell in sorted(results.all_cells(sweep), key=lambda c: sweep.test_snrs.index(c.test_snr)):
-        if cell.mics in results.subsets:
-            count, aperture_mm = results.subsets[cell.mics]
-            row = (snr_text(cell.test_snr), str(aperture_mm), str(count))
-            table.setdefault(row, {})[cell.label] = _shown(cell, "f1", 3)
-    return _pivoted(results, sweep, ["Test SNR", "Aperture (mm)", "Count"], table)
-
-
-def _pivoted(
-    results: Results, sweep: Sweep, header: list[str], table: dict[tuple[str, ...], dict[str, str]]
-) -> Sheet:
-    """`table` has F1 by the row's first cells, which `header` names, and then by column."""
     columns = list(dict.fromkeys(column for cells in table.values() for column in cells))
     rows = [[*row, *(cells.get(c, UNDEFINED) for c in columns)] for row, cells in table.items()]
     caption = f"{sweep.name}: {results.f1_name}. {_conditions(results, sweep)}"
