@@ -120,10 +120,13 @@ def predict(
         predictor.check_talkers(talkers, "--talkers, --beams or turns")
     with progress("Predicting", sum(take.frames for take in takes)) as advance:
         if predictor.task == "seld":
-            path = Path(out or "predictions")
-            _write_events(
-                predictor, takes, path, 2022 if year is None else year, overwrite, advance
-            )
+            from asdl.models.tasks.seld.files import write_predictions
+
+            assert predictor.trained
+            path, year = Path(out or "predictions"), 2022 if year is None else year
+            by_name = {take.name: _events(predictor, take, advance) for take in takes}
+            classes = predictor.trained.labelling.events.classes
+            write_predictions(path, by_name, classes, year, overwrite=overwrite)
         elif year is not None:
             raise AsdlError("--year does not apply to the task speaker. Leave it out.")
         else:
@@ -170,25 +173,10 @@ def _write_talkers(
     return useless
 
 
-def _write_events(
-    predictor: Predictor,
-    takes: Sequence[Take],
-    folder: Path,
-    year: int,
-    overwrite: bool,
-    advance: Advance,
-) -> None:
-    from asdl.models.tasks.seld.files import write_predictions
-
-    def outputs(take: Take) -> Iterator[Floats]:
-        with take.opened() as sound:
-            if isinstance(sound, AudioSound):
-                sound = replace(sound, setup=predictor.estimator.tuned(sound, take.source))
-            for piece in predictor.estimator.outputs(sound):
-                advance(len(piece))
-                yield piece
-
-    assert predictor.trained
-    by_name = {t.name: outputs(t) for t in takes}
-    classes = predictor.trained.labelling.events.classes
-    write_predictions(folder, by_name, classes, year, overwrite=overwrite)
+def _events(predictor: Predictor, take: Take, advance: Advance) -> Iterator[Floats]:
+    with take.opened() as sound:
+        if isinstance(sound, AudioSound):
+            sound = replace(sound, setup=predictor.estimator.tuned(sound, take.source))
+        for piece in predictor.estimator.outputs(sound):
+            advance(len(piece))
+            yield piece
