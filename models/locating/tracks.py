@@ -72,11 +72,7 @@ def joined(pieces: list[Found]) -> Found:
 
 def _merged(spans: Doubles) -> Doubles:
     """(span, [start, end]) in order. Those that touch become one."""
-    if len(spans) < 2:
-        return spans
-    edges = spans.ravel()
-    touching = 2 * np.flatnonzero(spans[1:, 0] == spans[:-1, 1])
-    return np.delete(edges, np.r_[touching + 1, touching + 2]).reshape(-1, 2)
+    return np.setxor1d(spans[:, 0], spans[:, 1]).reshape(-1, 2)
 
 
 def _spans(frames: Ints, fps: float) -> Doubles:
