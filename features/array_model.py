@@ -1,17 +1,18 @@
 """The model of an array: how it hears a direction, and a diffuse field. All that steers asks it.
 
-Its one form is the free field: omnidirectional microphones with nothing between them. Directions
-are unit vectors (..., xyz) that point at the source.
+This form is the free field: omnidirectional microphones with nothing between them. `bodies` has
+the others. Directions are unit vectors (..., xyz) that point at the source.
 """
 
-from dataclasses import dataclass, replace
-from typing import Self
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from asdl.features import geometry
-from asdl.features.arrays import Doubles, Floats, Ints
+from asdl.features.arrays import Doubles, Floats, Ints, Phasors
 
 _DECIMALS = 12  # of metres: lengths that agree to so many are equal
 _FREQUENCIES_AT_ONCE = 64
@@ -25,6 +26,21 @@ class ArrayModel:
 
     positions: Doubles  # (mic, xyz) in metres
     speed_of_sound: float
+    overhead: bool = field(default=False, kw_only=True)  # whether it hangs above the talkers
+    is_free_field: ClassVar[bool] = True  # if so, its responses are only `arrivals_s`
+
+    def only(self, mics: Sequence[int]) -> Self:
+        """Some of its microphones, in that order, on the same body."""
+        return replace(self, positions=self.positions[list(mics)])
+
+    def phase_form(self) -> tuple[Self, Phasors | None]:
+        """An array whose phases tell direction; and any mixing (its mic, ours) that gives it."""
+        return self, None
+
+    @property
+    def elevations_deg(self) -> tuple[float, float] | None:
+        """The lowest and highest at which its responses are known; None if only at one."""
+        return -90, 90
 
     def about(self, origin: Doubles) -> Self:
         """The same array, with its directions, distances and times taken from another point."""
@@ -92,12 +108,16 @@ class ArrayModel:
         apart_m = geometry.distances_m(self.positions)
         return np.sinc(2 * frequencies_hz[:, None, None] * apart_m / self.speed_of_sound)
 
+    def diffuse_covariance(self, frequencies_hz: Doubles) -> Doubles:
+        """The same, with each microphone's power on the scale of `responses`."""
+        return self.diffuse_coherence(frequencies_hz)
+
     def diffuse_mixing(self, frequencies_hz: Doubles) -> Floats:
-        """Square roots of `diffuse_coherence`, which give independent signals that coherence."""
+        """Square roots of `diffuse_covariance`, which give independent signals that covariance."""
         mics = len(self.positions)
         roots = np.empty((len(frequencies_hz), mics, mics), np.float32)
         for first in range(0, len(roots), _FREQUENCIES_AT_ONCE):
             some = slice(first, first + _FREQUENCIES_AT_ONCE)
-            values, axes = np.linalg.eigh(self.diffuse_coherence(frequencies_hz[some]))
+            values, axes = np.linalg.eigh(self.diffuse_covariance(frequencies_hz[some]))
             roots[some] = axes * np.sqrt(np.maximum(values, 0))[:, None] @ axes.transpose(0, 2, 1)
         return roots

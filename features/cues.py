@@ -62,9 +62,16 @@ def nearest_bins(frequencies_hz: Doubles) -> tuple[Ints, Floats]:
 
 
 def steering_table(grid: Grid, frequencies_hz: Doubles) -> Floats:
-    """For the level shell: (bin group, azimuth, mic, real or imaginary, bin of the group)."""
-    cycles = grid.delays_s[0, :, :, None] * frequencies_hz.reshape(-1, 1, 1, LANES)
-    angles = (2 * np.pi * cycles).astype(np.float32)
+    """The places that bins vote for: (bin group, place, mic, real or imaginary, bin of the group).
+
+    In a free field they are the level shell, which keeps wide arrays cheap.
+    """
+    if grid.model.is_free_field:
+        cycles = grid.delays_s[0, :, :, None] * frequencies_hz.reshape(-1, 1, 1, LANES)
+        angles = (2 * np.pi * cycles).astype(np.float32)
+    else:
+        angles = -np.angle(grid.phases(grid.directions, frequencies_hz))
+        angles = np.moveaxis(angles.reshape(*angles.shape[:2], -1, LANES), 2, 0)
     table = aligned_zeros(*angles.shape[:3], 2, LANES)
     table[..., 0, :], table[..., 1, :] = np.cos(angles), np.sin(angles)
     return table
@@ -79,9 +86,17 @@ class Observer:
         self._levels, self._steady = aligned_zeros(4 * BINS), aligned_zeros(mics, 2, _ROW)
         self._last_units = aligned_zeros(mics, 2, _ROW)
         self._mic_powers, self._frames = np.zeros(mics), np.zeros(1, np.int64)
+        self._azimuths, self._mixing = len(grid.azimuths_deg), None
+        if grid.mixing is not None:  # as a real matrix on (mic, real or imaginary)
+            times_i = np.array([[0, -1], [1, 0]])
+            both = np.kron(grid.mixing.real, np.eye(2)) + np.kron(grid.mixing.imag, times_i)
+            self._mixing = both.astype(np.float32)
 
     def __call__(self, spectra: Floats) -> Observed:
         """From (frame, mic, real or imaginary, bin). The count of frames is a multiple of four."""
+        if self._mixing is not None:
+            mixed = self._mixing @ spectra.reshape(len(spectra), -1, BINS)
+            spectra = mixed.reshape(len(spectra), -1, 2, BINS)
         frames, mics = spectra.shape[:2]
         if frames % _VOTING_FRAMES or spectra.shape[1:] != (len(self._steady), 2, BINS):
             raise ValueError(f"spectra of shape {spectra.shape} do not suit this observer")
@@ -96,6 +111,8 @@ class Observer:
         _observe(spectra, self._pairs, *state, units, lives, found.cues, found.cross)
         _vote(units[1:], lives, self._steering, found.cues, found.votes)
         self._last_units = units[-1]
+        if self._steering.shape[1] > self._azimuths:
+            np.fmod(found.votes, self._azimuths, out=found.votes)
         return found
 
 

@@ -49,6 +49,12 @@ def direction(azimuth_deg: ArrayLike, elevation_deg: ArrayLike = 0.0) -> Doubles
     return np.stack([np.cos(azimuth) * np.cos(up), np.sin(azimuth) * np.cos(up), np.sin(up)], -1)
 
 
+def even_directions(count: int) -> Doubles:
+    """Unit vectors (count, 3) on a Fibonacci spiral, each with a like share of the sphere."""
+    heights = (2 * np.arange(count) + 1) / count - 1
+    return direction(np.arange(count) * 180 * (3 - np.sqrt(5)), np.degrees(np.arcsin(heights)))
+
+
 def angles_deg(vectors: ArrayLike) -> tuple[Doubles, Doubles]:
     """The azimuth and elevation of vectors (..., 3)."""
     x, y, z = np.moveaxis(np.asarray(vectors, float), -1, 0)
@@ -76,6 +82,11 @@ def plane_normal(positions: Doubles) -> Doubles | None:
         return None
     in_plane = np.linalg.svd(normal[None]).Vh[1:]
     return normal if _thin_axis(positions @ in_plane.T) is None else None
+
+
+def is_line(positions: Doubles) -> bool:
+    """Whether they lie on one straight line, in any direction."""
+    return _thin_axis(positions) is not None and plane_normal(positions) is None
 
 
 def line_axis_deg(positions: Doubles) -> float | None:

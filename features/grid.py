@@ -11,7 +11,7 @@ import numpy as np
 
 from asdl.features import geometry
 from asdl.features.array_model import ArrayModel
-from asdl.features.arrays import Bools, Doubles, Ints
+from asdl.features.arrays import Bools, Doubles, Floats, Ints, Phasors
 from asdl.features.errors import AsdlError
 
 LEAST_APERTURE_M = 0.005
@@ -39,9 +39,11 @@ class Grid:
     wraps: bool  # if not, it is the front of a line, whose back sounds the same
     delays_s: Doubles  # (shell, azimuth, mic), less their mean over the microphones
     pairs: Ints  # (pair, 2)
+    mixing: Phasors | None  # (mic, channel), if the model's microphones are virtual
 
     @classmethod
     def of(cls, model: ArrayModel) -> Self:
+        model, mixing = model.phase_form()
         positions = model.positions
         aperture_m = aperture_from_above_m(positions)
         if aperture_m < LEAST_APERTURE_M:
@@ -50,8 +52,7 @@ class Grid:
                 f"azimuth. Give two or more that are {1000 * LEAST_APERTURE_M:g} mm apart or more "
                 "in x or y. Coordinates are in metres."
             )
-        step_deg = float(np.clip(np.degrees(_PATH_STEP_M / aperture_m), *_STEP_DEG))
-        half = round(180 / step_deg)
+        half = round(180 / step_deg_for(aperture_m))
         axis_deg = geometry.line_axis_deg(positions)
         if axis_deg is None:
             azimuths_deg = np.arange(-half, half) * 180 / half
@@ -61,12 +62,35 @@ class Grid:
         pairs, seen = steered_pairs(positions), from_centre(model)
         elevations_deg, distances_m, delays_s = _shells(seen, azimuths_deg)
         places = azimuths_deg, elevations_deg, distances_m
-        return cls(seen, *places, axis_deg is None, delays_s, pairs)
+        return cls(seen, *places, axis_deg is None, delays_s, pairs, mixing)
 
     @property
     def spacings_s(self) -> Doubles:
         """For each pair, the time that sound takes from one to the other."""
         return np.asarray(self.model.crossings_s[*self.pairs.T])
+
+    @property
+    def pair_weights(self) -> Doubles:
+        """They sum to 1. Echoes reach close microphones alike, so those pairs count less."""
+        weights = np.sqrt(self.spacings_s)
+        return np.asarray(weights / weights.sum())
+
+    @property
+    def directions(self) -> Doubles:
+        """(place, xyz), a shell after another."""
+        return geometry.direction(self.azimuths_deg, self.elevations_deg).reshape(-1, 3)
+
+    def phases(self, directions: Doubles, frequencies_hz: Doubles) -> Phasors:
+        """(direction, mic, bin): the responses to plane waves, with a size of 1."""
+        responses = self.model.responses(directions, frequencies_hz).T.astype(np.complex64, "C")
+        return np.asarray(responses / (np.abs(responses) + 1e-30))
+
+    def cross_responses(self, directions: Doubles, frequencies_hz: Doubles) -> Floats:
+        """(real or imaginary, direction, pair, bin), weighted so that a perfect match gives 1."""
+        phases, (first, second) = self.phases(directions, frequencies_hz), self.pairs.T
+        cross = phases[:, first] * phases[:, second].conj()
+        cross *= (self.pair_weights[:, None] / len(frequencies_hz)).astype(np.float32)
+        return np.array([cross.real, cross.imag])
 
     @property
     def step_deg(self) -> float:
@@ -78,6 +102,15 @@ class Grid:
             return azimuth_deg
         first_deg = self.azimuths_deg[0]
         return np.asarray(first_deg + np.abs(geometry.wrapped_deg(azimuth_deg - first_deg)))
+
+
+def step_deg_for(aperture_m: float) -> float:
+    return float(np.clip(np.degrees(_PATH_STEP_M / aperture_m), *_STEP_DEG))
+
+
+def is_flat(positions: Doubles) -> bool:
+    """Whether they lie in a plane that is nearly level."""
+    return geometry.plane_normal(positions) is not None and not _is_tilted(positions)
 
 
 def aperture_from_above_m(positions: Doubles) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 from asdl.features.arrays import Floats
 from asdl.features.cues import BIN_HZ, BINS, nearest_bins
 from asdl.features.errors import AsdlError
-from asdl.features.lag_steering import FRAMES_A_STEP
+from asdl.features.grid_steering import FRAMES_A_STEP
 from asdl.features.monitor.levels import is_dead
 from asdl.features.planes import Plane
 from asdl.features.settings import Settings

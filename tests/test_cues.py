@@ -8,7 +8,7 @@ import torch
 import twins
 
 from asdl.features.grid import Grid
-from asdl.features.lag_steering import LagSteering
+from asdl.features.grid_steering import GridSteering
 from asdl.features.mic_array import MicArray
 from asdl.models.networks.steered.steering import Steerer
 
@@ -60,7 +60,7 @@ def parts(values):
 
 def observed(grid, x, cuts=()):
     """The cues, votes and complex cross-spectra, with the frames given in pieces."""
-    observer = LagSteering(grid, HZ).observer()
+    observer = GridSteering(grid, HZ).observer()
     found = [observer(parts(x[a:b])) for a, b in pairwise([0, *cuts, len(x)])]
     cues, votes, cross = (
         np.concatenate([getattr(some, name) for some in found])
@@ -129,7 +129,7 @@ def tensor(values):
 def maps(grid, frequencies, cross, masks, echoes):
     """As prediction steers, once training's form of it has agreed."""
     steering, inputs = (
-        LagSteering(grid, frequencies),
+        GridSteering(grid, frequencies),
         list(map(tensor, (parts(cross), masks, echoes))),
     )
     ours = np.array(
@@ -169,7 +169,7 @@ def test_the_gradients_of_a_map_equal_its_twins(mics):
     grid, rng = Grid.of(MicArray.at(mics).model()), np.random.default_rng(1)
     cross, *inputs = random_bins(grid)
     learnt = [tensor(values).requires_grad_() for values in inputs]
-    power = Steerer.of(LagSteering(grid, HZ / 100)).maps(tensor(parts(cross)), *learnt)
+    power = Steerer.of(GridSteering(grid, HZ / 100)).maps(tensor(parts(cross)), *learnt)
     weights = rng.standard_normal(power.shape)
     power.backward(tensor(weights))
 
@@ -188,4 +188,4 @@ def test_the_layout_gives_each_bins_frequency_and_diffuse_coherence_and_the_coun
     grid = Grid.of(MicArray.at(mics).model())
     coherence = (twins.diffuse_coherence(mics, grid.pairs, HZ) ** 2).mean(axis=0)
     expected = np.column_stack([HZ / 6000, coherence, np.full(64, 2 / len(mics))])
-    np.testing.assert_allclose(LagSteering(grid, HZ).layout, 2 * expected - 1, atol=1e-6)
+    np.testing.assert_allclose(GridSteering(grid, HZ).layout, 2 * expected - 1, atol=1e-6)

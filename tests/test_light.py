@@ -14,7 +14,7 @@ from scenes import RATE, RING, error_deg, scene
 
 from asdl.features import AsdlError
 from asdl.features.grid import Grid
-from asdl.features.lag_steering import LagSteering
+from asdl.features.grid_steering import GridSteering
 from asdl.features.mic_array import MicArray
 from asdl.models import Locator
 from asdl.models.inference.predictor import Predictor
@@ -74,7 +74,7 @@ def by_torch(network, sound, head):
     """The whole recording at once, as training sees it: (azimuth, count) by step."""
     pieces = list(sound.spectra())
     grid = Grid.of(sound.setup.array_model)
-    steering = LagSteering(grid, pieces[0].frequencies_hz)
+    steering = GridSteering(grid, pieces[0].frequencies_hz)
     seen = steering.observer()(np.concatenate([piece.values for piece in pieces]))
     cues, votes, cross = (torch.from_numpy(x)[None] for x in (seen.cues, seen.votes, seen.cross))
     steerer = Steerer.of(steering)

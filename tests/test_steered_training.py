@@ -15,7 +15,7 @@ from asdl import models, pipeline
 from asdl.features import AsdlError
 from asdl.features.cues import BIN_HZ, BINS
 from asdl.features.grid import Grid
-from asdl.features.lag_steering import LagSteering
+from asdl.features.grid_steering import GridSteering
 from asdl.features.mic_array import MicArray
 from asdl.models.locating.steered.runtime import shipped_weights
 from asdl.models.networks.steered.steering import Steerer
@@ -59,7 +59,7 @@ def tuned(stores):
 def test_steering_equals_the_plain_sum_over_pairs():
     rng, frequencies = np.random.default_rng(0), BIN_HZ * np.arange(BINS)
     grid = Grid.of(MicArray.at(rng.uniform(-0.1, 0.1, (5, 3))).model())
-    steering = LagSteering(grid, frequencies)
+    steering = GridSteering(grid, frequencies)
     steerer = Steerer.of(steering)
     arrivals = grid.delays_s[0, 7, :, None, None] * frequencies
     units = np.exp(-2j * np.pi * arrivals + 0.3j * rng.standard_normal((5, 4, BINS)))

@@ -98,7 +98,7 @@ class Predictor:
 
     def whole_array(self, settings: Settings) -> Setup:
         """For a model that suits any array."""
-        settings.array.require_positions(f"The model {self.model}")
+        settings.array.require_model(f"The model {self.model}")
         count = settings.array.channels
         if self.trained:
             feature = self.trained.feature

@@ -27,6 +27,7 @@ class Frames:
     confidence: Doubles  # the same shape: that someone speaks from there
     azimuth_map: AzimuthMap | None = None
     by_view: Floats | None = None  # as `Cameras.in_views`, if each view has an answer of its own
+    elevation_deg: Doubles | None = None  # (frame, candidate); None if it cannot be told
 
     def __len__(self) -> int:
         return len(self.confidence)

@@ -40,7 +40,7 @@ class Setup:
 
     @property
     def positions(self) -> Doubles:
-        return self.settings.array.positions[list(self.subset)]
+        return self.array_model.positions
 
     @property
     def array_model(self) -> ArrayModel:

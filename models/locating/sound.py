@@ -8,7 +8,7 @@ import numpy as np
 
 from asdl.features.arrays import Doubles, Floats
 from asdl.features.engine import Engine
-from asdl.features.lag_steering import FRAMES_A_STEP
+from asdl.features.grid_steering import FRAMES_A_STEP
 from asdl.features.planes import Plane
 from asdl.features.spectra import AudioSpectra
 from asdl.features.stft import Read

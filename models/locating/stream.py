@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from asdl.features.errors import AsdlError
-from asdl.features.lag_steering import FRAMES_A_STEP
+from asdl.features.grid_steering import FRAMES_A_STEP
 from asdl.features.monitor.onsets import FRAMES
 from asdl.features.samples import Samples
 from asdl.models.locating.estimator import Estimator

@@ -2,7 +2,7 @@
 
 from fractions import Fraction
 
-from asdl.features.lag_steering import FRAMES_A_STEP
+from asdl.features.grid_steering import FRAMES_A_STEP
 
 _USUAL_STEP_RATE = 27
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from asdl.features.arrays import Doubles, Floats, Ints, Phasors
-from asdl.features.lag_steering import FRAMES_A_STEP, LagSteering
+from asdl.features.grid_steering import FRAMES_A_STEP, GridSteering
 from asdl.features.spectra import frames_at_middles
 from asdl.models.locating.steered.runtime import MAPS, Graph, Runner
 from asdl.models.locating.timing import step_rate, steps_of
@@ -27,7 +27,7 @@ class Moments:
     length: int  # of the recording, in steps
 
     def cross_spectra(
-        self, masker: Graph, steering: LagSteering, spectra: CachedSpectra
+        self, masker: Graph, steering: GridSteering, spectra: CachedSpectra
     ) -> Iterator[Phasors]:
         """(bin, mic, mic) for each moment: the weighted sum of the unit cross-spectra round it."""
         weights = self._bin_weights(masker, steering)
@@ -42,7 +42,7 @@ class Moments:
             weighted = units * (weights[frames].T * window)[:, None]
             yield weighted @ units.conj().swapaxes(1, 2)
 
-    def _bin_weights(self, masker: Graph, steering: LagSteering) -> Floats:
+    def _bin_weights(self, masker: Graph, steering: GridSteering) -> Floats:
         """(frame, bin): the mean of the masks that are steered, hearing the whole array."""
         observe, mask, pieces = steering.observer(), Runner(masker), []
         for spectra in self.recording.sound.spectra():

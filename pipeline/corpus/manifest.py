@@ -32,7 +32,7 @@ from asdl.pipeline.io.text import plain_number
 from asdl.pipeline.io.yamlfile import Lowered, Number, OneOrMore, Section, read_yaml
 
 MAX_RECORDINGS = 200_000
-_ARRAY_FORMS = ({"mics"}, {"aperture"}, {"format"})
+_ARRAY_FORMS = ({"mics"}, {"mics", "body"}, {"aperture"}, {"format"})
 
 
 def _fraction(value: Any) -> Fraction:
@@ -81,6 +81,7 @@ class Array(Section):
 
     format: Annotated[Literal["foa"], Lowered] | None = None
     mics: list[Annotated[list[Number], AfterValidator(_three)]] | None = None
+    body: Annotated[Literal["sphere"], Lowered] | None = None
     channels: Annotated[int | list[int], BeforeValidator(_count_or_channels)] | None = None
     aperture: Annotated[Number, Field(gt=0, le=MAX_APERTURE_M)] | None = None
     subsets: dict[str, Annotated[list[int], OneOrMore]] = Field(default_factory=dict)
@@ -128,7 +129,7 @@ class Array(Section):
         if self.format:
             return MicArray.first_order_ambisonics(speed_of_sound)
         if self.mics:
-            return MicArray.at(self.mics, speed_of_sound)
+            return MicArray.at(self.mics, speed_of_sound, self.body)
         return MicArray.unplaced(self.count, self.aperture or 0, speed_of_sound)
 
     @property

@@ -11,7 +11,7 @@ from asdl.features.mic_array import MicArray
 from asdl.features.settings import Settings
 from asdl.features.transform import Transform
 
-_LEFT_OUT: dict[str, Any] = {"task": "speaker", "ambisonic": False}
+_LEFT_OUT: dict[str, Any] = {"task": "speaker", "ambisonic": False, "body": None, "overhead": False}
 
 
 def plain_settings(settings: Settings, task: str, field_of_view_deg: float) -> dict[str, Any]:
@@ -30,6 +30,8 @@ def plain_settings(settings: Settings, task: str, field_of_view_deg: float) -> d
         "window": transform.window,
         "task": task,
         "ambisonic": array.ambisonic,
+        "body": array.body,
+        "overhead": array.overhead,
     }
     return {name: value for name, value in plain.items() if value != _LEFT_OUT.get(name)}
 
@@ -37,7 +39,13 @@ def plain_settings(settings: Settings, task: str, field_of_view_deg: float) -> d
 def settings_from_plain(plain: dict[str, Any]) -> tuple[Settings, str, float]:
     """The settings, the task and the field of view."""
     plain = _LEFT_OUT | plain
-    array = MicArray(tuple(map(tuple, plain["mics"])), plain["speed_of_sound"], plain["ambisonic"])
+    array = MicArray(
+        tuple(map(tuple, plain["mics"])),
+        plain["speed_of_sound"],
+        plain["ambisonic"],
+        body=plain["body"],
+        overhead=plain["overhead"],
+    )
     transform = Transform(
         sample_rate=plain["sample_rate"],
         frame_rate=Fraction(plain["fps"]) * plain["frames_per_label"],

@@ -10,7 +10,7 @@ import numpy as np
 from asdl.features import geometry
 from asdl.features.arrays import Doubles, Floats
 from asdl.features.grid import Grid, central
-from asdl.features.lag_steering import LagSteering
+from asdl.features.grid_steering import GridSteering
 from asdl.features.mic_array import MicArray
 from asdl.features.planes import Subset
 from asdl.features.spectra import frames_at_middles
@@ -47,8 +47,10 @@ class Steered(Estimator):
 
 
 @lru_cache(maxsize=1)  # for the next recording from the same array
-def steering_for(array: MicArray, subset: Subset, frequencies_hz: tuple[float, ...]) -> LagSteering:
-    return LagSteering(Grid.of(array.model(subset)), np.array(frequencies_hz))
+def steering_for(
+    array: MicArray, subset: Subset, frequencies_hz: tuple[float, ...]
+) -> GridSteering:
+    return GridSteering(Grid.of(array.model(subset)), np.array(frequencies_hz))
 
 
 class _Follower:

@@ -14,7 +14,7 @@ from numpy.random import Generator
 from asdl.features.arrays import Doubles, Floats
 from asdl.features.cues import BINS
 from asdl.features.grid import LEAST_APERTURE_M, Grid, aperture_from_above_m
-from asdl.features.lag_steering import FRAMES_A_STEP, LagSteering
+from asdl.features.grid_steering import FRAMES_A_STEP, GridSteering
 from asdl.features.planes import Subset
 from asdl.features.spectra import frames_at_middles
 from asdl.models.loader import Batch, Clips
@@ -161,7 +161,7 @@ class SubsetClips:
 
     def batch(self, clips: Sequence[Draw]) -> Batch:
         source = self._sources[clips[0].source]
-        steering = LagSteering(source.grid(clips[0].mics), source.spectra.frequencies_hz)
+        steering = GridSteering(source.grid(clips[0].mics), source.spectra.frequencies_hz)
         spectra, targets = zip(*map(source.clip, clips), strict=True)
         wanted = np.full((len(clips), _STEPS, max(t.shape[1] for t in targets)), np.nan, np.float32)
         for row, some in zip(wanted, targets, strict=True):

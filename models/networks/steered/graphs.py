@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from asdl.features.cues import BINS, CUES
-from asdl.features.lag_steering import FRAMES_A_STEP
+from asdl.features.grid_steering import FRAMES_A_STEP
 from asdl.models.locating.steered.runtime import FOLDER, LAG_STEPS, MAPS, VOTES
 from asdl.models.networks.steered.layers import History
 from asdl.models.networks.steered.network import Evidence, SteeredNetwork

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from asdl.features.cues import BINS, CUES, Observed
-from asdl.features.lag_steering import FRAMES_A_STEP
+from asdl.features.grid_steering import FRAMES_A_STEP
 from asdl.models.locating.steered.runtime import MAPS, VOTES
 from asdl.models.network import Trainable
 from asdl.models.networks.steered.layers import Block, Conv, History, highest

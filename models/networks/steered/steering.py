@@ -1,4 +1,4 @@
-"""`LagSteering` in torch, so that training can learn the masks through it."""
+"""`GridSteering` in torch, so that training can learn the masks through it."""
 
 from dataclasses import dataclass, fields, replace
 from typing import Self
@@ -9,12 +9,12 @@ from torch.nn import functional
 
 from asdl.features.cues import BINS
 from asdl.features.grid import Grid
-from asdl.features.lag_steering import FRAMES_A_STEP, LagSteering
+from asdl.features.grid_steering import FRAMES_A_STEP, GridSteering
 
 
 @dataclass(frozen=True)
 class Steerer:
-    """The tables of a `LagSteering`, as tensors."""
+    """The tables of a `GridSteering`, as tensors."""
 
     grid: Grid
     waves: Tensor
@@ -25,7 +25,7 @@ class Steerer:
     bordered: Tensor
 
     @classmethod
-    def of(cls, steering: LagSteering) -> Self:
+    def of(cls, steering: GridSteering) -> Self:
         tables = (torch.from_numpy(getattr(steering, field.name)) for field in fields(cls)[1:])
         return cls(steering.grid, *tables)
 
@@ -33,7 +33,7 @@ class Steerer:
         return replace(self, **{f.name: getattr(self, f.name).to(device) for f in fields(self)[1:]})
 
     def maps(self, cross: Tensor, masks: Tensor, echoes: Tensor) -> Tensor:
-        """As `LagSteering.maps`, with a first axis of clips."""
+        """As `GridSteering.maps`, with a first axis of clips."""
         clips, frames, count, _ = masks.shape
         steps = clips * frames // FRAMES_A_STEP
         cross = cross.reshape(steps, FRAMES_A_STEP, -1, 1, 2, BINS).permute(1, 2, 0, 3, 4, 5)
@@ -49,7 +49,7 @@ class Steerer:
         return power.T.reshape(clips, -1, count, *self.grid.delays_s.shape[:2])
 
     def tally(self, votes: Tensor, weights: Tensor) -> Tensor:
-        """As `LagSteering.tally`, with a first axis of clips."""
+        """As `GridSteering.tally`, with a first axis of clips."""
         weights = torch.unflatten(weights, 1, (-1, FRAMES_A_STEP)).transpose(2, 3).flatten(3)
         places = votes.long().view(*weights.shape[:2], 1, -1).expand_as(weights)
         empty = weights.new_zeros(*weights.shape[:3], len(self.grid.azimuths_deg))

@@ -1,0 +1,1 @@
+"""Forms of the array model whose responses are more than delays."""

@@ -1,0 +1,83 @@
+"""A talker's elevation, as the highest steered power straight above and below their azimuth."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from asdl.features import geometry
+from asdl.features.array_model import ArrayModel
+from asdl.features.arrays import Doubles, Floats
+from asdl.features.grid import Grid, is_flat, step_deg_for
+
+_STEEPEST_DEG = 84
+_AZIMUTH_STEP_DEG, _TABLES_KEPT = 2, 12
+_SHARPNESS = 8.0  # of a vote's pull: it halves 24° from a talker
+
+
+def searched_elevations_deg(model: ArrayModel) -> Doubles:
+    """Evenly spaced and rising. There are none where the array cannot tell.
+
+    A flat array hears its two sides alike, so only the one where the talkers are is searched.
+    """
+    if geometry.is_line(model.positions) or model.elevations_deg is None:
+        return np.empty(0)
+    step_deg = step_deg_for(float(geometry.distances_m(model.positions).max()))
+    count = round(_STEEPEST_DEG / step_deg)
+    elevations_deg = np.arange(-count, count + 1) * _STEEPEST_DEG / count
+    if is_flat(model.positions):
+        elevations_deg = elevations_deg[: count + 1] if model.overhead else elevations_deg[count:]
+    low_deg, high_deg = model.elevations_deg
+    elevations_deg = elevations_deg[(low_deg <= elevations_deg) & (elevations_deg <= high_deg)]
+    return elevations_deg if len(elevations_deg) > 2 else np.empty(0)
+
+
+def peak_elevation_deg(power: Floats | Doubles, elevations_deg: Doubles) -> Doubles:
+    """From (row, elevation), refined by a parabola. With no evidence it is level."""
+    best = np.where(power.any(axis=1), power.argmax(axis=1), np.abs(elevations_deg).argmin())
+    around = best.clip(1, len(elevations_deg) - 2)[:, None] + [-1, 0, 1]
+    below, top, above = np.take_along_axis(power, around, axis=1).T
+    shift = (above - below) / np.maximum(2 * (2 * top - below - above), 1e-12)
+    step_deg = elevations_deg[1] - elevations_deg[0]
+    return np.asarray(elevations_deg[best] + shift * step_deg * (best == around[:, 1]))
+
+
+class ElevationSteering:
+    def __init__(self, grid: Grid, frequencies_hz: Doubles) -> None:
+        self.elevations_deg = searched_elevations_deg(grid.model)
+        self._grid, self._frequencies_hz = grid, frequencies_hz
+        diffuse = grid.model.diffuse_coherence(frequencies_hz)[:, *grid.pairs.T]
+        self._diffuse = diffuse.T.astype(np.float32)
+        self._kept_table = lru_cache(_TABLES_KEPT)(self.table)
+
+    def table(self, azimuth_deg: float) -> Floats:
+        """(elevation, row, bin). Its products with some evidence sum to the steered power.
+
+        The rows are the real parts of the pairs' cross-spectra, their imaginary parts, and then
+        the share of all that which is taken for a diffuse field.
+        """
+        directions = geometry.direction(azimuth_deg, self.elevations_deg)
+        real, imaginary = self._grid.cross_responses(directions, self._frequencies_hz)
+        echoes = (real * self._diffuse).sum(axis=1, keepdims=True)
+        return np.concatenate([real, imaginary, -echoes], axis=1)
+
+    def power(self, evidence: Floats, azimuths_deg: Doubles) -> Floats:
+        """(talker, elevation), from each talker's evidence (talker, row, bin) and azimuth."""
+        cells = np.rint(azimuths_deg / _AZIMUTH_STEP_DEG)
+        power = np.empty((len(cells), len(self.elevations_deg)), np.float32)
+        for cell in set(cells.tolist()):
+            table, there = self._kept_table(cell * _AZIMUTH_STEP_DEG), cells == cell
+            power[there] = (
+                evidence[there].reshape(-1, table[0].size) @ table.reshape(len(table), -1).T
+            )
+        return power
+
+    def shares(self, votes: Floats, azimuths_deg: Doubles, is_active: Doubles) -> Floats:
+        """(frame, talker, bin): a bin belongs to the active talker nearest to its vote.
+
+        `votes` are (frame, bin), and the others (step, talker).
+        """
+        apart = np.radians(self._grid.azimuths_deg - azimuths_deg[..., None])
+        pulls = np.exp(_SHARPNESS * np.cos(apart)) * is_active[..., None]
+        by_azimuth = (pulls / (pulls.sum(axis=1, keepdims=True) + 1e-12)).astype(np.float32)
+        steps = np.arange(len(votes))[:, None] // (len(votes) // len(by_azimuth))
+        return np.ascontiguousarray(by_azimuth[steps, :, votes.astype(int)].swapaxes(1, 2))
