@@ -25,8 +25,8 @@ from asdl.cli.common import PATH, Command, task_option
 @click.option(
     "--speech",
     type=PATH,
-    help="A folder of real speech to use instead of synthetic voices, with a subfolder of WAV or "
-    "FLAC files for each talker. For seld it is one more class, after those of --sounds.",
+    help="A folder of real speech to use instead of synthetic voices, with a subfolder of "
+    "sound files for each talker. For seld it is one more class, after those of --sounds.",
 )
 @click.option(
     "--varied",
@@ -94,7 +94,7 @@ from asdl.cli.common import PATH, Command, task_option
 @click.option(
     "--rt60",
     type=float,
-    show_default="0.3; if varied, 0.15 to 1.05; for seld with --sounds, 0.15 to 0.9",
+    show_default="0.3; if varied, up to 1.05; for seld with --sounds, 0.15 to 0.9",
     help="The room's reverberation time, from 0.15 to 1 second.",
 )
 @click.option(

@@ -66,9 +66,7 @@ class ElevationSteering:
         power = np.empty((len(cells), len(self.elevations_deg)), np.float32)
         for cell in set(cells.tolist()):
             table, there = self._kept_table(cell * _AZIMUTH_STEP_DEG), cells == cell
-            power[there] = (
-                evidence[there].reshape(-1, table[0].size) @ table.reshape(len(table), -1).T
-            )
+            power[there] = np.tensordot(evidence[there], table, ((1, 2), (1, 2)))
         return power
 
     def shares(self, votes: Floats, azimuths_deg: Doubles, is_active: Doubles) -> Floats:

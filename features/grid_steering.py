@@ -1,8 +1,8 @@
 """From weighted bins to maps over a grid's places. Nothing here is learnt.
 
-Each pair's cross-spectrum is first reduced to a few waves across frequency. In a free field they are
-lags, from which each place picks its own: four products a pair, where steering the spectra would
-take 128. Round a body they are the principal components of its responses, and a place weighs all.
+Each pair's cross-spectrum is first reduced to a few waves across frequency. In a free field they
+are lags, from which each place picks its own: four products a pair, where steering the spectra
+would take 128. Round a body they are its responses' principal components, and a place weighs all.
 """
 
 from functools import cached_property

@@ -1,77 +1,89 @@
-"""Make the shipped weights: `python recipes/steered.py SPEECH SOUNDS WORK`.
+"""Make the shipped weights: `python recipes/steered.py DATA DEBIAN START WORK`.
 
-SPEECH is LibriSpeech, with a folder for each talker, and SOUNDS is ESC-10. Two talkers and folds 4
-and 5 are left out, for testing. WORK gets about 16 GB of simulated recordings and their planes.
+The model card says what DATA and DEBIAN hold, and where to get START, the weights of 0.2.0. WORK
+gets the simulated recordings, their planes and the run. After a kill, the same command carries on.
 """
 
 import logging
-import shutil
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import yaml
 
 from asdl import models, pipeline
+from asdl.features.geometry import direction
 from asdl.models.locating.steered.runtime import WEIGHTS
 from asdl.models.runs.run import Run
 
-TEST_TALKERS, TRAINING_FOLDS = ("533", "2609"), "123"
-MICS, SECONDS, EPOCHS, RATE = 10, 12, 22, 5e-3
-# Each array's half extents in x, y and z; then its sample rate, label rate and recordings. The
-# rates vary so that the network meets windows of 11, 21 and 32 ms.
-Arrays = dict[str, tuple[tuple[float, float, float], int, int, int]]
-ARRAYS: Arrays = {
-    "small-disc": ((0.045, 0.045, 0), 24000, 25, 150),
-    "small-cloud": ((0.06, 0.06, 0.05), 24000, 25, 130),
-    "disc": ((0.11, 0.11, 0), 24000, 30, 110),
-    "cloud": ((0.22, 0.22, 0.12), 16000, 25, 70),
-    "line": ((0, 0.3, 0), 24000, 20, 70),
-    "upright": ((0, 0.2, 0.06), 48000, 30, 60),
-    "patch": ((0.035, 0.07, 0.01), 16000, 25, 60),
-    "synthetic": ((0.06, 0.15, 0.03), 24000, 30, 35),
-}
-SYNTHETIC = "synthetic"  # has the simulator's own voices, which users will try the model on
+SECONDS, EPOCHS, RATE = 12, 8, 3e-3
+FPS = 25
 
 
-def scattered(extents_m: tuple[float, float, float], rng: np.random.Generator) -> list[list[float]]:
-    """Microphones in an ellipsoid, more of them near its edge."""
-    ways = rng.standard_normal((MICS, 3)) * (np.array(extents_m) > 0)
+@dataclass(frozen=True)
+class Corpus:
+    array: dict  # as in a manifest
+    recordings: int
+    sample_rate: int = 16000
+    window: int = 320  # as the locator's own; others let the network meet the windows of stores
+    field_of_view: int = 360
+    is_synthetic: bool = False  # the simulator's own voices, which users will try the model on
+
+
+def scattered(count: int, extents_m: tuple[float, float, float], seed: int) -> dict:
+    """Microphones in an ellipsoid with those half extents, more of them near its edge."""
+    ways = np.random.default_rng(seed).standard_normal((count, 3)) * (np.array(extents_m) > 0)
     ways /= np.linalg.norm(ways, axis=1, keepdims=True)
-    radii = np.linspace(0.01, 1, MICS)[:, None] ** (1 / np.count_nonzero(extents_m) ** 1.5)
-    return (ways * radii * extents_m).round(4).tolist()
+    radii = np.linspace(0.1, 1, count)[:, None] ** (1 / np.count_nonzero(extents_m) ** 1.5)
+    return {"mics": (ways * radii * extents_m).round(4).tolist()}
 
 
-def copy_sources(speech: Path, sounds: Path, work: Path) -> None:
-    for talker in speech.iterdir():
-        if talker.is_dir() and talker.name not in TEST_TALKERS:
-            shutil.copytree(talker, work / "speech" / talker.name, dirs_exist_ok=True)
-    (work / "sounds").mkdir(exist_ok=True)
-    for clip in sounds.rglob(f"[{TRAINING_FOLDS}]-*"):
-        shutil.copyfile(clip, work / "sounds" / clip.name)
+def on_sphere(radius_m: float, azimuths_deg: list[float], elevations_deg: list[float]) -> dict:
+    mics = (radius_m * direction(azimuths_deg, elevations_deg)).round(4).tolist()
+    return {"mics": mics, "body": "sphere"}
 
 
-def make_stores(work: Path, arrays: Arrays, seconds: float) -> list[pipeline.Store]:
-    stores = []
-    for seed, (name, (extents_m, sample_rate, fps, count)) in enumerate(arrays.items()):
-        mics = scattered(extents_m, np.random.default_rng(seed))
-        rig = {"fps": fps, "field_of_view": 360 if extents_m[0] else 160, "array": {"mics": mics}}
-        (work / f"{name}.yaml").write_text(yaml.safe_dump(rig))
-        manifest = pipeline.simulate(
-            work / name,
-            array=work / f"{name}.yaml",
-            speech=None if name == SYNTHETIC else work / "speech",
-            sounds=work / "sounds",
-            train=count,
-            val=count // 20,
-            test=0,
-            seconds=seconds,
-            sample_rate=sample_rate,
-            seed=seed,
-        )
-        store = work / f"{name}.zarr"
-        stores.append(pipeline.extract(manifest=manifest, store=store, features="magphase"))
-    return stores
+CORPORA = {
+    "small-disc": Corpus(scattered(8, (0.05, 0.05, 0), 10), 330),
+    "small-cloud": Corpus(scattered(8, (0.055, 0.055, 0.05), 11), 330),
+    "disc": Corpus(scattered(8, (0.11, 0.11, 0), 12), 110, window=512),
+    "cloud": Corpus(scattered(7, (0.2, 0.2, 0.12), 13), 50),
+    "short-line": Corpus(scattered(4, (0, 0.06, 0), 14), 120, field_of_view=160),
+    "line": Corpus(scattered(8, (0, 0.3, 0), 15), 50, field_of_view=160),
+    "upright": Corpus(scattered(7, (0, 0.2, 0.06), 16), 40, 48000, 512, 160),
+    "synthetic": Corpus(scattered(7, (0.06, 0.15, 0.03), 17), 50, 24000, 256, is_synthetic=True),
+    "sphere": Corpus(on_sphere(0.05, [20, 100, 170, -60, -130], [40, -30, 25, -35, 5]), 140),
+    "head": Corpus(on_sphere(0.09, [90, -90], [0, 0]), 90, field_of_view=180),
+    "ambisonics": Corpus({"format": "foa"}, 150),
+}
+
+
+def make_store(name: str, corpus: Corpus, work: Path, seconds: float) -> pipeline.Store:
+    hop = corpus.sample_rate / FPS / 4
+    rig = {
+        "fps": FPS,
+        "field_of_view": corpus.field_of_view,
+        "array": corpus.array,
+        "transform": {
+            "window": corpus.window,
+            "frames_per_label": 4 if corpus.window >= 2 * hop else 8,
+        },
+    }
+    (work / f"{name}.yaml").write_text(yaml.safe_dump(rig))
+    manifest = pipeline.simulate(
+        work / name,
+        array=work / f"{name}.yaml",
+        speech=None if corpus.is_synthetic else work / "speech",
+        sounds=work / "sounds",
+        train=corpus.recordings,
+        val=corpus.recordings // 40,
+        test=0,
+        seconds=seconds,
+        sample_rate=corpus.sample_rate,
+        seed=int.from_bytes(name.encode()) % 10**6,
+    )
+    return pipeline.extract(manifest=manifest, store=work / f"{name}.zarr", features="magphase")
 
 
 def make_weights(
@@ -80,7 +92,7 @@ def make_weights(
     work: Path,
     out: Path,
     *,
-    arrays: Arrays = ARRAYS,
+    corpora: dict[str, Corpus] = CORPORA,
     seconds: float = SECONDS,
     epochs: int = EPOCHS,
 ) -> None:

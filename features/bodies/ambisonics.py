@@ -14,7 +14,7 @@ from asdl.features.errors import AsdlError
 _YZX = [1, 2, 0]
 _DIFFUSE_POWERS = np.array([1, 1 / 3, 1 / 3, 1 / 3])
 _OCTAHEDRON = np.concatenate([np.eye(3), -np.eye(3)])
-_VIRTUAL_RADIUS_M = 0.03  # it only sets how finely directions are searched
+_VIRTUAL_RADIUS_M = 0.045  # it only sets how finely directions are searched
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from asdl.features import geometry
 from asdl.features.array_model import Responses
 from asdl.features.arrays import Doubles, Floats, Ints
 from asdl.features.bodies.body import Body
@@ -75,9 +76,8 @@ class Measured(Body):
 
     @property
     def elevations_deg(self) -> tuple[float, float] | None:
-        low_deg, high_deg = np.degrees(
-            np.arcsin(np.sort(self.measurements.directions[:, 2])[[0, -1]])
-        )
+        _, elevations_deg = geometry.angles_deg(self.measurements.directions)
+        low_deg, high_deg = elevations_deg.min(), elevations_deg.max()
         if high_deg - low_deg < _LEAST_SPAN_DEG:
             return None
         return float(low_deg), float(high_deg)
@@ -92,11 +92,8 @@ class Measured(Body):
     def _scattering(self, directions: Doubles, frequencies_hz: Doubles) -> Responses:
         nearest, shares = self._neighbours(directions)
         used, places = np.unique(nearest, return_inverse=True)
-        impulses, rate = (
-            self.measurements.impulses[used][:, self.mics],
-            self.measurements.sample_rate,
-        )
-        radians = 2 * np.pi * frequencies_hz
+        impulses = self.measurements.impulses[used][:, self.mics]
+        rate, radians = self.measurements.sample_rate, 2 * np.pi * frequencies_hz
         waves = np.exp(-1j * np.outer(np.arange(impulses.shape[2]) / rate, radians))
         waves = (waves * (frequencies_hz <= rate / 2)).astype(np.complex64).view(np.float32)
         spectra = np.tensordot(impulses, waves, 1).view(np.complex64)

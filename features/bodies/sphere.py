@@ -52,9 +52,8 @@ class Sphere(Body):
         heard = np.minimum(orders, ka + 4 * ka ** (1 / 3) + 3).astype(int)  # higher ones overflow
         bessel, neumann = scipy.special.spherical_jn, scipy.special.spherical_yn
         slopes = bessel(heard, ka, True) - 1j * neumann(heard, ka, True)
-        return np.asarray(
-            (2 * orders + 1) * 1j ** (orders - 1) / ka**2 / slopes * (heard == orders)
-        )
+        modes = (2 * orders + 1) * 1j ** (orders - 1) / ka**2 / slopes
+        return np.where(heard == orders, modes, 0)
 
     def _scattering(self, directions: Doubles, frequencies_hz: Doubles) -> Responses:
         cosines, modes = self.normals @ directions.T, self._modes(frequencies_hz)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from asdl.features.array_model import ArrayModel
 from asdl.features.errors import AsdlError, check_choice, check_range
 from asdl.pipeline.corpus.labelling import Events
 from asdl.pipeline.corpus.manifest import Rig
@@ -89,9 +90,9 @@ def simulate(
         Talkers, or sounds with classes. By default that of `array`, or else "speaker".
     array : str or pathlib.Path, optional
         A manifest whose array, field of view, frame rate and views to use instead of the built-in
-        ones. It needs no recordings.
+        ones. It needs no recordings. For talkers, an array with a body implies `varied`.
     speech : str or pathlib.Path, optional
-        Real speech to use instead of synthetic: a subfolder of WAV or FLAC files for each talker.
+        Real speech to use instead of synthetic: a subfolder of sound files for each talker.
         For seld it is one more class, after those of `sounds`.
     varied : bool
         Give each recording its own room, talkers, levels and noises, instead of the quiet studio.
@@ -119,7 +120,7 @@ def simulate(
     sample_rate : int, optional
         In Hz. By default 48000; for seld 24000.
     rt60 : float, optional
-        The room's reverberation time, in seconds. By default 0.3; if varied, 0.15 to 1.05; for
+        The room's reverberation time, in seconds. By default 0.3; if varied, up to 1.05; for
         seld with `sounds`, 0.15 to 0.9.
     distance : (float, float), optional
         The least and greatest distance of a source, in metres. By default 3 and 4; if varied
@@ -165,13 +166,14 @@ def simulate(
     simulator = _SIMULATORS[task or "speaker"]
     if polyphony is not None and task != "seld":
         raise AsdlError("--polyphony is for scenes of sound events. Add --task seld.")
+    has_body = "rig" in given and not _model(given["rig"]).is_free_field
     if task == "seld":
         if varied or talkers is not None or noise is not None:
             raise AsdlError(
                 "--varied, --talkers and --noise are not for the task seld. Leave them out."
             )
         given |= _sound_scene_options(given, Path(sounds) if sounds else None, responses, polyphony)
-    elif varied or sounds or responses or talkers is not None or noise is not None:
+    elif varied or has_body or sounds or responses or talkers is not None or noise is not None:
         simulator = _VARIED
         given |= _varied_options(given, sounds, responses)
         if noise is not None:
@@ -184,6 +186,10 @@ def simulate(
     write_corpus(scenario, simulator.renderers, folder)
     log.info(f"Next: {_extract_command(scenario.rig, folder / MANIFEST, simulator.feature)}")
     return folder / MANIFEST
+
+
+def _model(rig: Rig) -> ArrayModel:
+    return rig.array.layout(rig.speed_of_sound).model()
 
 
 def _varied_options(
@@ -201,7 +207,7 @@ def _varied_options(
         options["responses"] = Path(responses)
         options["rig"] = varied_corpus.rig_of_responses(Path(responses))
     if "distance" not in given and (rig := options.get("rig") or given.get("rig")):
-        reach_m = np.abs(rig.array.layout(rig.speed_of_sound).positions[:, :2]).max()
+        reach_m = np.abs(_model(rig).positions[:, :2]).max()
         near_m, far_m = VariedScenario.distance
         options["distance"] = max(near_m, 2 * float(reach_m)), max(far_m, 4 * float(reach_m))
     return options

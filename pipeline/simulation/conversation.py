@@ -60,13 +60,13 @@ class _Conversation:
         scenario, rng = self.scenario, self.scenario.random(self.name)
         rate, fps = scenario.sample_rate, float(scenario.rig.fps)
         audio = np.zeros((len(self.studio.room.mics), round(scenario.seconds * rate)), np.float32)
-        azimuths = np.full(int(audio.shape[1] * fps / rate), np.nan)
+        angles_deg = np.full((int(audio.shape[1] * fps / rate), 2), np.nan)
         chosen = rng.choice(len(self.talkers), 2, replace=len(self.talkers) < 2)
         pair = [self.talkers[n] for n in chosen]
         walks = [self._walk(rng) for _ in pair]
         speaking = 0  # which of the pair
         frame = round(rng.uniform(0.1, 0.5) * fps)
-        while (left_s := (len(azimuths) - frame - 1) / fps) > _SHORTEST_PHRASE_S:
+        while (left_s := (len(angles_deg) - frame - 1) / fps) > _SHORTEST_PHRASE_S:
             context.check()
             dry = pair[speaking].phrase(min(left_s, rng.uniform(1, 2.2)), rate, rng)
             dry, active = voices.gated(dry, rate, fps)
@@ -75,8 +75,10 @@ class _Conversation:
             output.mix_in(audio, self.studio.hear(dry * gain, path), round(frame / fps * rate))
 
             middles_s = (np.arange(len(active)) + 0.5) / fps
-            frame_azimuths, _ = geometry.angles_deg(path[(middles_s / PATH_STEP_S).astype(int)])
-            azimuths[frame : frame + len(active)][active] = frame_azimuths[active]
+            places = path[(middles_s / PATH_STEP_S).astype(int)][active]
+            angles_deg[frame + np.flatnonzero(active)] = np.column_stack(
+                geometry.angles_deg(places)
+            )
 
             pause_s = rng.uniform(0.25, 0.8)
             frame += len(active) + int(np.ceil(pause_s * fps))
@@ -85,7 +87,7 @@ class _Conversation:
         hiss = rng.standard_normal(audio.shape, np.float32)
         audio += hiss * audio.std() * 10 ** (output.FLOOR_DB / 20)
         output.save_audio(audio_path, audio, rate, peak=0.5)
-        return _label_text(azimuths, scenario.rig)
+        return _label_text(angles_deg, scenario.rig)
 
     def _walk(self, rng: Generator) -> Doubles:
         """Positions (step, xyz): a wandering drift, turned back at the edges of the stage."""
@@ -107,13 +109,16 @@ class _Conversation:
         return np.asarray(geometry.direction(azimuth) * distance[:, None] + height)
 
 
-def _label_text(azimuths: Doubles, rig: Rig) -> str:
+def _label_text(angles_deg: Doubles, rig: Rig) -> str:
+    azimuths, elevations = angles_deg.T
     if rig.views.width is None:
-        return output.azimuth_labels(azimuths)
+        return output.direction_labels(azimuths, elevations)
     offsets = rig.views.axes_deg
     x = geometry.image_position(azimuths[:, None], rig.field_of_view, offsets) * rig.views.width
-    rows = ["frame,active,x,view"]
+    rows = ["frame,active,x,view,elevation"]
     for (frame, view), x_px in np.ndenumerate(x):
-        cells = "0," if np.isnan(x_px) else f"1,{x_px:.2f}"
-        rows.append(f"{frame},{cells},{view + 1}")
+        if np.isnan(x_px):
+            rows.append(f"{frame},0,,{view + 1},")
+        else:
+            rows.append(f"{frame},1,{x_px:.2f},{view + 1},{elevations[frame]:.2f}")
     return "\n".join([*rows, ""])

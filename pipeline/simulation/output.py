@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -24,20 +24,26 @@ def mix_in(audio: Floats, sound: Doubles | Floats, start: int) -> None:
     audio[:, start : start + sound.shape[1]] += sound[:, : audio.shape[1] - start]
 
 
-def azimuth_labels(azimuths_deg: Doubles) -> str:
+def direction_labels(azimuths_deg: Doubles, elevations_deg: Doubles) -> str:
     """A table of frames. NaN is silence."""
-    rows = ["frame,active,azimuth"]
-    for frame, azimuth in enumerate(azimuths_deg):
-        rows.append(f"{frame},0," if np.isnan(azimuth) else f"{frame},1,{azimuth:.2f}")
+    rows = ["frame,active,azimuth,elevation"]
+    for frame, (azimuth, elevation) in enumerate(zip(azimuths_deg, elevations_deg, strict=True)):
+        cells = "0,," if np.isnan(azimuth) else f"1,{azimuth:.2f},{elevation:.2f}"
+        rows.append(f"{frame},{cells}")
     return "\n".join([*rows, ""])
 
 
-def talker_labels(speaks: NDArray[np.bool_], azimuths_deg: Doubles) -> str:
+def talker_labels(
+    speaks: NDArray[np.bool_], azimuths_deg: Doubles, elevations_deg: Sequence[float]
+) -> str:
     """A table of frames, from who speaks (frame, talker) and where each one sits."""
-    rows = ["frame,active,azimuth,talker"]
+    rows = ["frame,active,azimuth,talker,elevation"]
     for frame, some in enumerate(speaks):
-        spoken = [f"{frame},1,{azimuths_deg[n]:.2f},{n + 1}" for n in np.flatnonzero(some)]
-        rows += spoken or [f"{frame},0,,"]
+        spoken = [
+            f"{frame},1,{azimuths_deg[n]:.2f},{n + 1},{elevations_deg[n]:.2f}"
+            for n in np.flatnonzero(some)
+        ]
+        rows += spoken or [f"{frame},0,,,"]
     return "\n".join([*rows, ""])
 
 

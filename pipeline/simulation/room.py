@@ -9,12 +9,15 @@ import numpy as np
 from scipy import signal
 from scipy.spatial.distance import cdist
 
+from asdl.features.array_model import ArrayModel
 from asdl.features.arrays import Doubles, Floats, Ints
+from asdl.features.bodies.ambisonics import Ambisonics
 from asdl.features.kernels.moving import hear_moving
 
 FILTER_DELAY = 8  # samples: half of the windowed sinc that makes a fractional delay
 _POWERS = 14  # of the polynomials that give its taps, to within 1e-12
 PATH_STEP_S = 0.005  # a path gives the source's position this often
+_BODY_S = 0.008  # holds a body's impulse responses, a quarter of it before the sound arrives
 _OVERSAMPLING = 4  # makes linear interpolation of a moving delay nearly flat up to Nyquist
 
 
@@ -37,7 +40,7 @@ class Room:
     speed: float
     yaw_deg: float = 0.0  # of the array in the room
     housing_m: float = 0.0  # a housing bends each direction's paths by up to this
-    ambisonic: bool = False  # then four microphones at the origin give W, Y, Z and X
+    body: ArrayModel | None = None  # through which the images are heard, if not in free field
 
     def images(self, source: Doubles, cells: Ints) -> tuple[Doubles, Doubles]:
         """The images (..., xyz) of a source in those cells, and the amplitude of each."""
@@ -53,12 +56,16 @@ class Room:
         """
         cos, sin = np.cos(np.radians(self.yaw_deg)), np.sin(np.radians(self.yaw_deg))
         images = images @ [[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]]
-        x, y, z = images.T / np.linalg.norm(images, axis=1)
-        paths_m = cdist(self.mics, images)
+        ranges_m = np.linalg.norm(images, axis=1)
+        directions, paths_m = images / ranges_m[:, None], cdist(self.mics, images)
+        if isinstance(self.body, Ambisonics):  # whose gains are the same at all frequencies
+            gains = gains * self.body.responses(directions, np.zeros(1))[0].real
+        elif self.body:
+            delays = (ranges_m - skipped_m) * self.rate / self.speed
+            return _round_body(self.body, self.rate, directions, delays, gains / ranges_m)
         gains = gains / paths_m
-        if self.ambisonic:
-            gains[1:] *= [y, z, x]
         if self.housing_m:
+            x, y, z = directions.T
             numbers = np.arange(1, len(self.mics) + 1)[:, None]
             paths_m += self.housing_m * np.sin(numbers * (x + 2 * y + 3 * z))
         return _impulses((paths_m - skipped_m) * self.rate / self.speed, gains)
@@ -105,6 +112,21 @@ def _impulses(delays: Doubles, gains: Doubles) -> Doubles:
         for tap, values in enumerate(_DELAY_FILTER @ sums, start=1):
             response[tap : tap + length] += values
     return responses
+
+
+def _round_body(
+    body: ArrayModel, rate: int, directions: Doubles, delays: Doubles, gains: Doubles
+) -> Doubles:
+    """(mic, sample): the sum of a body's responses to plane waves, at delays in samples."""
+    early = round(_BODY_S * rate / 4)
+    cycles, (whole, fractions) = np.fft.rfftfreq(4 * early), np.divmod(delays, 1)
+    fade = np.sin(np.pi / 2 * np.minimum(20 * (0.5 - cycles), 1)) ** 2  # in the top tenth
+    shifts = np.exp(-2j * np.pi * cycles[:, None] * (early + fractions)) * gains * fade[:, None]
+    pulses = np.fft.irfft((body.responses(directions, cycles * rate) * shifts[:, None]).T)
+    responses = np.zeros((pulses.shape[1], int(whole.max()) + 4 * early + FILTER_DELAY))
+    for start, pulse in zip(whole.astype(int) + FILTER_DELAY, pulses, strict=True):
+        responses[:, start : start + 4 * early] += pulse
+    return responses[:, early:]
 
 
 def convolved(dry: Floats, responses: Floats) -> Floats:

@@ -64,7 +64,7 @@ def write_corpus(
     """Write audio, labels and a manifest. The same scenario gives the same corpus."""
     array = scenario.rig.settings(scenario.sample_rate).array
     near, far = scenario.distance
-    extent = 0.0 if array.ambisonic else float(np.hypot(*array.positions[:, :2].T).max())
+    extent = float(np.hypot(*array.model().positions[:, :2].T).max())
     if not extent + 0.1 <= near <= far:
         raise AsdlError(
             f"--distance is {near:g} {far:g}, and the array reaches out {extent:.2f} m. "

@@ -13,9 +13,10 @@ from scipy import ndimage, signal
 
 from asdl.features.arrays import Doubles, Floats
 from asdl.features.errors import AsdlError
-from asdl.pipeline.io.audio import inspect_audio
+from asdl.pipeline.io.audio import inspect_audio, sound_files
 
 _SHORTEST_PAUSE_S = 0.2  # shorter gaps count as speech
+_AROUND_S, _PAUSE_LEVEL = 3, 0.25  # an excerpt this far under the RMS around it is a pause
 _ACTIVE_LEVEL = 0.12  # of the phrase's RMS
 # Each one's lowest and highest frequency in Hz, and its gain.
 _FORMANTS = ((300, 850, 1.0), (900, 2300, 0.5), (2400, 3200, 0.25), (3400, 4500, 0.12))
@@ -73,18 +74,32 @@ class RecordedVoice:
     clips: tuple[Path, ...]
 
     def phrase(self, seconds: float, rate: int, rng: Generator) -> Doubles:
-        excerpt, own_rate = random_excerpt(self.clips, seconds, rng)
+        excerpt, own_rate = random_excerpt(self.clips, seconds, rng, _AROUND_S)
         speech = signal.resample_poly(excerpt - excerpt.mean(dtype=float), rate, own_rate)
         return np.asarray(speech[: int(seconds * rate)])
 
 
-def random_excerpt(clips: Sequence[Path], seconds: float, rng: Generator) -> tuple[Floats, int]:
-    """Up to that many seconds of the first channel of one of the clips, and its sample rate."""
+def random_excerpt(
+    clips: Sequence[Path], seconds: float, rng: Generator, around_s: float = 0
+) -> tuple[Floats, int]:
+    """Up to that many seconds of the first channel of one of the clips, and its sample rate.
+
+    One that falls in a pause moves to the loudest stretch within `around_s`.
+    """
     audio = inspect_audio([clips[int(rng.integers(len(clips)))]])
-    count = min(int(seconds * audio.sample_rate), audio.samples)
+    count, margin = (
+        min(int(seconds * audio.sample_rate), audio.samples),
+        around_s * audio.sample_rate,
+    )
     start = int(rng.integers(audio.samples - count + 1))
+    first = max(start - int(margin), 0)
     with audio.open() as read:
-        return read(start, start + count)[0], audio.sample_rate
+        around = read(first, min(start + count + int(margin), audio.samples))[0]
+    start -= first
+    if around[start : start + count].std() < _PAUSE_LEVEL * around.std():
+        energies = np.r_[0, np.cumsum(np.square(around - around.mean(), dtype=float))]
+        start = int((energies[count:] - energies[:-count]).argmax())
+    return around[start : start + count], audio.sample_rate
 
 
 def voices_by_split(
@@ -107,13 +122,13 @@ def recorded_voices(folder: Path) -> list[RecordedVoice]:
     if not folder.is_dir():
         raise AsdlError(f"There is no folder {folder}. Check --speech, or leave it out.")
     clips = defaultdict(list)
-    for path in sorted(folder.glob("*/**/*")):
-        if path.suffix.lower() in (".wav", ".flac") and not path.name.startswith("."):
+    for path in sound_files(folder):
+        if path.parent != folder:
             clips[path.relative_to(folder).parts[0]].append(path)
     if len(clips) < 2:
         raise AsdlError(
-            f"{folder} has speech of {len(clips)} talkers. Give a folder with a subfolder of WAV "
-            "or FLAC files for each of two or more."
+            f"{folder} has speech of {len(clips)} talkers. Give a folder with a subfolder of WAV, "
+            "FLAC, Ogg or MP3 files for each of two or more."
         )
     return [RecordedVoice(tuple(paths)) for paths in clips.values()]
 

@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from itertools import cycle
 
-import numpy as np
-
 from asdl.features.errors import AsdlError
 from asdl.pipeline.corpus.labelling import Events
 from asdl.pipeline.datasets.starss import starss_rig
@@ -30,10 +28,9 @@ DEFAULTS = SoundScenario(
 
 def renderers(scenario: Scenario) -> dict[str, Renderer]:
     assert isinstance(scenario, SoundScenario)
-    rate, speed = scenario.sample_rate, scenario.rig.speed_of_sound
-    array = scenario.rig.settings(rate).array
-    mics = np.zeros((array.channels, 3)) if array.ambisonic else array.positions
-    diffuse = Diffuse(mics, rate, speed, scenario.random("diffuse"), ambisonic=array.ambisonic)
+    rate = scenario.sample_rate
+    model = scenario.rig.settings(rate).array.model()
+    mics, diffuse = model.positions, Diffuse.of(model, rate, scenario.random("diffuse"))
     rooms = measured.read_rooms(scenario.responses, len(mics), rate) if scenario.responses else []
     found: dict[str, Renderer] = {}
     for split, clips in _clips_by_split(scenario).items():

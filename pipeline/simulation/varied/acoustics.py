@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 import scipy.fft
@@ -35,12 +35,14 @@ class Spot:
     def at(self, start_deg: float, end_deg: float | None = None) -> "Spot":
         return replace(self, azimuth_deg=(start_deg, start_deg if end_deg is None else end_deg))
 
+    @property
+    def elevation_deg(self) -> float:
+        return float(np.degrees(np.arctan2(self.height_m, self.distance_m)))
+
     def directions(self, frames: int) -> Doubles:
         """Unit vectors to the source, in the middle of each frame of a sound."""
         passed_deg = np.interp(np.arange(frames) + 0.5, [0, frames], self.azimuth_deg)
-        return geometry.direction(
-            passed_deg, np.degrees(np.arctan2(self.height_m, self.distance_m))
-        )
+        return geometry.direction(passed_deg, self.elevation_deg)
 
 
 class Acoustics(Protocol):
@@ -50,6 +52,9 @@ class Acoustics(Protocol):
     def spot(self, azimuth_deg: float, rng: Generator) -> Spot:
         """A place for a source, as near that azimuth as can be."""
 
+    def raised(self, azimuth_deg: float, elevation_deg: float, rng: Generator) -> Spot:
+        """The same, at that elevation if the room has such a place."""
+
     def walked(self, spot: Spot, seconds: float, rng: Generator) -> Spot:
         """The way that a talker might walk from there."""
 
@@ -58,37 +63,44 @@ class Acoustics(Protocol):
 
 
 class Diffuse:
-    """White noise with the coherence of a diffuse field at some microphones, or in ambisonics."""
+    """White noise with the coherence of a diffuse field at some microphones, on any body."""
 
     def __init__(
-        self, mics: Doubles, rate: int, speed: float, rng: Generator, *, ambisonic: bool = False
+        self, mics: Doubles, rate: int, speed: float, rng: Generator, body: ArrayModel | None = None
     ) -> None:
-        self.ambisonic = ambisonic
-        roots = _coherence_roots(tuple(map(tuple, mics)), rate, speed)
-        if ambisonic:  # Y, Z and X each have a third of the power of W
-            roots = np.broadcast_to(np.diag(np.array([3, 1, 1, 1], np.float32) ** 0.5), roots.shape)
+        self.body = body
+        if body:
+            roots = body.diffuse_mixing(_centres_hz(rate))
+        else:
+            roots = _coherence_roots(tuple(map(tuple, mics)), rate, speed)
         shape = len(roots), len(mics), 2 * _BINS_PER_MIX
         mixed = (roots @ rng.standard_normal(shape, np.float32)).view(np.complex64)
         self._loop = scipy.fft.irfft(mixed.swapaxes(0, 1).reshape(len(mics), -1), DIFFUSE_SIZE)
-        self._loop /= self._loop[0].std() if ambisonic else self._loop.std()
+        self._loop /= self._loop[0].std() if body else self._loop.std()
+
+    @classmethod
+    def of(cls, model: ArrayModel, rate: int, rng: Generator) -> Self:
+        body = None if model.is_free_field else model
+        return cls(model.positions, rate, model.speed_of_sound, rng, body)
 
     def read(self, samples: int, rng: Generator) -> Floats:
         places = rng.integers(DIFFUSE_SIZE) + np.arange(samples)
         return np.asarray(self._loop.take(places, axis=1, mode="wrap"))
 
 
+def _centres_hz(rate: int) -> Doubles:
+    return np.arange(_BINS_PER_MIX / 2, DIFFUSE_SIZE // 2, _BINS_PER_MIX) * rate / DIFFUSE_SIZE
+
+
 @lru_cache(maxsize=1)
 def _coherence_roots(mics: tuple[tuple[float, ...], ...], rate: int, speed: float) -> Floats:
-    centres_hz = (
-        np.arange(0.5, DIFFUSE_SIZE // 2 // _BINS_PER_MIX) * _BINS_PER_MIX * rate / DIFFUSE_SIZE
-    )
-    return ArrayModel(np.array(mics), speed).diffuse_mixing(centres_hz)
+    return ArrayModel(np.array(mics), speed).diffuse_mixing(_centres_hz(rate))
 
 
 class Shoebox:
     """Image sources for the early sound, and a diffuse tail that decays faster at the top.
 
-    If the diffuse field is ambisonic, so is the room: give four microphones at the origin.
+    The microphones are on the body that the diffuse field has, if any.
     """
 
     def __init__(
@@ -115,7 +127,7 @@ class Shoebox:
         # Each pair of walls absorbs more or less than Eyring's mean.
         reflection = np.exp(-self._sabine_m2 / area_m2 / 2 * rng.lognormal(0, 0.5, 3))
         self._room = Room(
-            size_m, origin_m, reflection, mics, rate, speed, yaw_deg, housing_m, diffuse.ambisonic
+            size_m, origin_m, reflection, mics, rate, speed, yaw_deg, housing_m, diffuse.body
         )
         self._radius_m = np.linalg.norm(mics, axis=1).max()
         self._treble = rng.uniform(0.5, 0.95)  # of the RT60, above 2.5 kHz
@@ -143,6 +155,9 @@ class Shoebox:
         azimuth_deg, elevation_deg = rng.uniform(-180, 180), rng.uniform(*_ELEVATIONS_DEG)
         if rng.random() < _SHARE_LEVEL:
             elevation_deg = rng.normal(0, _LEVEL_SPREAD_DEG)
+        return self.raised(azimuth_deg, elevation_deg, rng)
+
+    def raised(self, azimuth_deg: float, elevation_deg: float, rng: Generator) -> Spot:
         across, _, up = geometry.direction(0, elevation_deg)
         floor_m = self._room.origin_m[2]
         headroom_m = (self._room.size_m[2] - floor_m if up > 0 else floor_m) - 0.1

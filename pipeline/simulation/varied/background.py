@@ -29,9 +29,9 @@ class Background:
 
     def layers(self, talkers_deg: Doubles) -> Iterator[Layer]:
         noise = self.split.scenario.noise
-        return self._chosen(noise, talkers_deg) if noise else self._mixture()
+        return self._chosen(noise, talkers_deg) if noise else self._mixture(len(talkers_deg) > 0)
 
-    def _mixture(self) -> Iterator[Layer]:
+    def _mixture(self, has_talkers: bool) -> Iterator[Layer]:
         rng, rate, samples = self.rng, self._rate, self.samples
         hiss = self._hiss()
         if rng.random() < 0.2:
@@ -46,9 +46,9 @@ class Background:
         if rng.random() < 0.35:
             machine = self._from_anywhere(noises.machine(self._longer, rate, rng))
             yield repeat(machine), rng.uniform(0, 22)
-        if rng.random() < 0.45:
+        if rng.random() < (0.5 if has_talkers else 0.85):
             yield _ever_new(self._sounds), rng.uniform(0, 16)
-        if rng.random() < 0.08:
+        if has_talkers and rng.random() < 0.08:
             yield _ever_new(self._babble), rng.uniform(8, 25)
         if rng.random() < 0.1:
             yield repeat(self._hum()), rng.uniform(5, 35)

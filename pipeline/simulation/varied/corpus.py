@@ -28,10 +28,11 @@ def rig_of_responses(folder: Path) -> Rig:
 def renderers(scenario: Scenario) -> dict[str, Renderer]:
     assert isinstance(scenario, VariedScenario)
     rng, rate = np.random.default_rng(scenario.seed), scenario.sample_rate
-    mics = scenario.rig.settings(rate).array.positions
+    model = scenario.rig.settings(rate).array.model()
+    mics = model.positions
     voices, sounds = _voices_by_split(scenario, rng), _sounds_by_split(scenario, rng)
     rooms = measured.read_rooms(scenario.responses, len(mics), rate) if scenario.responses else []
-    diffuse = Diffuse(mics, rate, scenario.rig.speed_of_sound, rng)
+    diffuse = Diffuse.of(model, rate, rng)
     render = meeting.render if scenario.meeting else recording.render
     return {
         name: partial(

@@ -38,6 +38,9 @@ class MeasuredRoom:
         within_deg = apart_deg.min() + 1 if apart_deg.min() else 0
         return self._spot_of(int(rng.choice(np.flatnonzero(apart_deg <= within_deg))))
 
+    def raised(self, azimuth_deg: float, elevation_deg: float, rng: Generator) -> Spot:
+        return self.spot(azimuth_deg, rng)
+
     def anywhere(self, rng: Generator) -> Spot:
         return self._spot_of(int(rng.integers(len(self.files))))
 

@@ -43,7 +43,7 @@ def render(split: SplitContext, name: str, audio_path: Path, context: WorkContex
         gains *= peak / max(np.abs(block * gains).max() for block in spool.blocks())
         blocks = (block * gains for block in spool.blocks())
         output.save_blocks(audio_path, blocks, (channels, samples), rate)
-    return output.talker_labels(speaks, seats_deg)
+    return output.talker_labels(speaks, seats_deg, [seat.elevation_deg for seat in seats])
 
 
 def _talk(

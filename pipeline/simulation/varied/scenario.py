@@ -1,6 +1,6 @@
 """What a varied corpus is to be, and what each of its recordings draws from."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -16,6 +16,7 @@ from asdl.pipeline.simulation.varied.acoustics import Acoustics, Diffuse, Shoebo
 from asdl.pipeline.simulation.varied.measured import MeasuredRoom
 from asdl.pipeline.simulation.voices import Voice
 
+_RT60_S, _DRY_RT60_S, _SHARE_DRY = (0.15, 1.05), (0.01, 0.15), 0.15
 QUIET, NOISES = "quiet", ("fan", "diffuse", "sounds", "babble", "hum", "pink")
 
 
@@ -51,7 +52,7 @@ class Meeting:
     overlap: float  # the share of the time with speech in which two speak
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class VariedScenario(Scenario):
     sounds: Path | None = None
     responses: Path | None = None
@@ -59,12 +60,6 @@ class VariedScenario(Scenario):
     distance: tuple[float, float] = (0.5, 5.0)
     noise: Noise | None = None  # if not, a random mixture
     meeting: Meeting | None = None  # if not, up to four people who never overlap
-
-    def __repr__(self) -> str:
-        """It names a finished corpus, so it says nothing of a noise or meeting not asked for."""
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        shown = [name for name in values if name not in ("noise", "meeting") or values[name]]
-        return f"VariedScenario({', '.join(f'{name}={values[name]!r}' for name in shown)})"
 
 
 @dataclass(frozen=True)
@@ -96,7 +91,10 @@ class SplitContext:
         if self.rooms:
             return self.rooms[rng.integers(len(self.rooms))]
         scenario = self.scenario
-        rt60_s = 0.15 * 7 ** rng.random() if scenario.rt60_varies else scenario.rt60
+        rt60_s = scenario.rt60
+        if scenario.rt60_varies:
+            span_s = _DRY_RT60_S if rng.random() < _SHARE_DRY else _RT60_S
+            rt60_s = np.exp(rng.uniform(*np.log(span_s)))
         rate, speed = scenario.sample_rate, scenario.rig.speed_of_sound
         return Shoebox(self.mics, rate, speed, self.diffuse, rt60_s, scenario.distance, rng)
 
