@@ -165,7 +165,7 @@ class Clips(Dataset[Batch]):
 
 
 def _labels(store: Store, name: str) -> Floats:
-    labels = store.labels(name)
+    labels = store.labels(name, all_fields=True)
     if labels is None:
         raise AsdlError(f"Recording {name!r} in {store.root} has no labels. Leave it out.")
     return labels

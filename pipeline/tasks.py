@@ -23,6 +23,7 @@ class CorpusTask:
 
     row: str
     fields: tuple[str, ...]
+    basic_fields: int  # the first so many are always there
     read_labels: Callable[[Path, Rig, Recording, int], Floats]  # given its count of label frames
     microphone_features: tuple[str, ...]
     basic_microphone_feature: str
@@ -46,6 +47,7 @@ CORPUS_TASKS = {
     "speaker": CorpusTask(
         row="view",
         fields=talker.FIELDS,
+        basic_fields=talker.BASIC_FIELDS,
         read_labels=talker_files.recording_labels,
         microphone_features=tuple(PAPER_FEATURES),
         basic_microphone_feature="gcc-ref",
@@ -54,6 +56,7 @@ CORPUS_TASKS = {
     "seld": CorpusTask(
         row="track",
         fields=events.FIELDS,
+        basic_fields=len(events.FIELDS),
         read_labels=events.recording_tracks,
         microphone_features=("mic-gcc", "mic-salsa"),
         basic_microphone_feature="mic-gcc",

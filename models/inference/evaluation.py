@@ -20,7 +20,7 @@ def predict_labelled(
     predictor: Predictor, setup: Setup, store: Store, name: str, snr: str
 ) -> Predicted:
     outputs = predictor.estimator.outputs(StoredSound.of(setup, store, name, snr))
-    labels = store.labels(name)
+    labels = store.labels(name, all_fields=True)
     assert labels is not None
     return Predicted(store.entry(name).group, np.concatenate(list(outputs)), labels)
 

@@ -12,7 +12,7 @@ from asdl.pipeline.checks.corpus_faults import Reports
 from asdl.pipeline.checks.recording import faces_of, has_directions
 from asdl.pipeline.checks.screening import Screening
 from asdl.pipeline.corpus.corpus import Corpus
-from asdl.pipeline.corpus.labels.talker import ACTIVE, FIELDS, X
+from asdl.pipeline.corpus.labels.talker import ACTIVE, X
 from asdl.pipeline.corpus.manifest import beside
 from asdl.pipeline.datasets.draft import Draft
 from asdl.pipeline.io import files
@@ -90,7 +90,7 @@ def _write_screened(corpus: Corpus, screenings: Mapping[str, Screening], folder:
 
 
 def _frames_text(labels: Floats) -> str:
-    labels = labels.reshape(*labels.shape[:2], -1, len(FIELDS))
+    labels = labels.reshape(*labels.shape[:2], -1, labels.shape[-1])
     has_row = labels[..., ACTIVE] == 1
     has_row[..., 0] |= labels[..., 0, ACTIVE] == 0
     lines = ["frame,active,x,view,talker\n"]

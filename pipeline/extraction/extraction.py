@@ -171,8 +171,9 @@ class _Extraction:
             digest = None if labels is None else nodes.digest(labels.tobytes())
             samples = self.corpus.audio[name].samples
             talkers = 1 if labels is None else most_at_once(labels)
+            extra = 0 if labels is None else labels.shape[-1] - task_of(self.corpus).basic_fields
             self.entries[name] = Entry(
-                name, samples, recording.split, recording.group_name, digest, talkers
+                name, samples, recording.split, recording.group_name, digest, talkers, extra
             )
             if labels is None:
                 continue

@@ -340,7 +340,7 @@ class Store:
             self._digests[recording] = self._source(recording).digest
         return self._digests[recording]
 
-    def labels(self, recording: str) -> Floats | None:
+    def labels(self, recording: str, *, all_fields: bool = False) -> Floats | None:
         """Read a recording's labels.
 
         Parameters
@@ -366,7 +366,10 @@ class Store:
         """
         entry = self.entry(recording)
         with noticing_changes(self.root, self.recipe, entry):
-            return stored_labels(self.root, self.recipe, entry)
+            labels = stored_labels(self.root, self.recipe, entry)
+        if labels is None or all_fields:
+            return labels
+        return np.ascontiguousarray(labels[..., : CORPUS_TASKS[self.recipe.task].basic_fields])
 
     def views(self, recordings: Iterable[str]) -> Views:
         """Describe the cameras.
@@ -434,9 +437,9 @@ def stored_labels(root: Path, recipe: Recipe, entry: Entry) -> Floats | None:
     if nodes.digest(content) != entry.labels:
         raise nodes.damaged(path, "is out of date")
     frames = recipe.settings.label_frames(entry.samples)
-    fields = CORPUS_TASKS[recipe.task].fields
+    fields = CORPUS_TASKS[recipe.task].basic_fields + entry.extra_fields
     slots = [entry.talkers] if entry.talkers > 1 else []
-    labels = np.frombuffer(content, np.float32).reshape(frames, -1, *slots, len(fields))
+    labels = np.frombuffer(content, np.float32).reshape(frames, -1, *slots, fields)
     for part, expected in records.label_files(root, recipe, entry.id, labels).items():
         nodes.check_file(part, expected)
     return labels.copy()

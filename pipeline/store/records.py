@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -20,7 +20,7 @@ from asdl.pipeline.store.noises import Draw, read_draws
 from asdl.pipeline.store.plain_settings import plain_settings, settings_from_plain
 from asdl.pipeline.tasks import CORPUS_TASKS
 
-FORMAT, UINT8_FORMAT = 2, 3  # only uint8 needs 3, so earlier releases still read the other types
+FORMAT = 4
 _POWER_TOLERANCE = 0.023  # 0.1 dB
 Planes = tuple[Plane, ...]
 _ALWAYS_STATED, _STATED_IF_SET = ("dtype", "seed", "noise"), ("gain_error_db", "position_error_m")
@@ -41,8 +41,8 @@ class Recipe:
     format: int = FORMAT
 
     def for_new_store(self) -> Self:
-        """In the format that a new store of its type has."""
-        return replace(self, format=UINT8_FORMAT if self.dtype == "uint8" else FORMAT)
+        """In the format that a new store has."""
+        return replace(self, format=FORMAT)
 
     def to_plain(self) -> dict[str, Any]:
         own = {name: getattr(self, name) for name in _ALWAYS_STATED}
@@ -90,9 +90,9 @@ def check_format(root: Path) -> None:
             found = nodes.read_document(folder / nodes.DOCUMENT)["attributes"]["asdl"]["format"]
         except (DamagedError, LookupError, TypeError):
             continue
-        if isinstance(found, int) and found > UINT8_FORMAT:
+        if isinstance(found, int) and found > FORMAT:
             raise AsdlError(
-                f"{root} is a store of format {found}; this asdl reads up to {UINT8_FORMAT}. "
+                f"{root} is a store of format {found}; this asdl reads up to {FORMAT}. "
                 "Upgrade asdl."
             )
         return
@@ -118,13 +118,15 @@ class Entry:
     group: str
     labels: str | None  # their digest
     talkers: int = 1  # the most that its labels have at once
+    extra_fields: int = 0  # how many its talkers' labels have after the basic ones
 
     def to_plain(self) -> dict[str, Any]:
-        """Only a recording with overlap records `talkers`, so others keep their digests."""
-        plain = dict(vars(self))
-        if self.talkers == 1:
-            del plain["talkers"]
-        return plain
+        """Defaults are left out, so a recording keeps its digest from format to format."""
+        return {
+            field.name: getattr(self, field.name)
+            for field in fields(self)
+            if getattr(self, field.name) != field.default
+        }
 
 
 @dataclass(frozen=True)
@@ -215,8 +217,8 @@ class Source:
 def label_files(root: Path, recipe: Recipe, name: str, labels: Floats) -> nodes.Files:
     folder, task = recording_folder(root, name) / "labels", CORPUS_TASKS[recipe.task]
     side_by_side = labels.reshape(*labels.shape[:2], -1)
-    fields = task.fields * most_at_once(labels)
-    return nodes.small_array(folder, side_by_side, ("frame", task.row, "field"), {"fields": fields})
+    about = {"fields": task.fields[: labels.shape[-1]] * most_at_once(labels)}
+    return nodes.small_array(folder, side_by_side, ("frame", task.row, "field"), about)
 
 
 @dataclass(frozen=True)

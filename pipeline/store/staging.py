@@ -121,7 +121,7 @@ def _copy(store: Store, portion: Portion, out: Path, catalog: Catalog, lock: loc
         if store.recipe.format == 1:  # so that extraction measures its power again, without DC
             source = replace(source, stamp="")
         try:
-            labels = store.labels(name) if name in catalog.entries else None
+            labels = store.labels(name, all_fields=True) if name in catalog.entries else None
         except DamagedError as error:
             writer.write(source.files(out))
             damaged.append(error.problem)

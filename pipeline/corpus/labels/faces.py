@@ -12,7 +12,7 @@ from asdl.pipeline.corpus.labelling import MAX_OVERLAP
 from asdl.pipeline.corpus.labels.ava import TIME, Detections, plain_name
 from asdl.pipeline.corpus.labels.overlap import frames_holding, frames_of_spans, slots
 from asdl.pipeline.corpus.labels.sharing import roster_of
-from asdl.pipeline.corpus.labels.talker import ACTIVE, FIELDS, MAX_FRAMES, X
+from asdl.pipeline.corpus.labels.talker import ACTIVE, BASIC_FIELDS, MAX_FRAMES, X
 from asdl.pipeline.corpus.manifest import Recording, Rig
 from asdl.pipeline.messages import first_few
 
@@ -64,7 +64,7 @@ class Faces:
         talkers = in_view.max(axis=1)
         most = max(1, talkers.max(initial=0))
         count = np.where(talkers > 0, talkers, np.nan if voice is None else voice)
-        labels = np.full((*self.shape, most, len(FIELDS)), np.nan, np.float32)
+        labels = np.full((*self.shape, most, BASIC_FIELDS), np.nan, np.float32)
         labels[..., ACTIVE] = np.clip(count[:, None, None] - np.arange(most), 0, 1)
         # Views share no names for faces, so one that misses a talker does not show which it has.
         sees_all = in_view[frame, view] == talkers[frame]

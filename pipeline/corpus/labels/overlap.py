@@ -69,7 +69,8 @@ class Rows:
         """The labels from rows of speech and silence, each given with one of its frames."""
         views = blank.shape[1]
         labels, talker = blank.copy(), talker_numbers(self.table)
-        labels[frame, self.view[row]] = 0, np.nan, np.nan
+        labels[frame, self.view[row]] = np.nan
+        labels[frame, self.view[row], ACTIVE] = 0
         speaks = ~self._repeats(row, frame, talker) & (self.values[row, ACTIVE] == 1)
         row, frame = row[speaks], frame[speaks]
         view = self.view[row]

@@ -15,8 +15,9 @@ from asdl.features import geometry
 from asdl.features.arrays import Doubles, Floats
 from asdl.pipeline.corpus.labelling import Views
 
-FIELDS = ("active", "azimuth_deg", "x_px")
-ACTIVE, AZIMUTH, X = range(3)
+FIELDS = ("active", "azimuth_deg", "x_px", "elevation_deg")
+ACTIVE, AZIMUTH, X, ELEVATION = range(4)
+BASIC_FIELDS = 3  # every label array has these; it may lack the later ones, which are then unknown
 MAX_FRAMES = 10**7  # times views, where there is no audio to bound the labels
 
 
@@ -25,9 +26,16 @@ def most_at_once(labels: Floats) -> int:
     return labels.shape[2] if labels.ndim == 4 else 1
 
 
+def trimmed(labels: Floats) -> Floats:
+    """The labels without those of their last fields that say nothing."""
+    while labels.shape[-1] > BASIC_FIELDS and np.isnan(labels[..., -1]).all():
+        labels = labels[..., :-1]
+    return labels
+
+
 def end_to_end(labels: Floats) -> Floats:
     """(frame and talker, view, field), for work in which time plays no part."""
-    return _views_last(labels).reshape(-1, labels.shape[1], len(FIELDS))
+    return _views_last(labels).reshape(-1, labels.shape[1], labels.shape[-1])
 
 
 def _views_last(labels: Floats) -> Floats:
@@ -37,7 +45,7 @@ def _views_last(labels: Floats) -> Floats:
 
 def targets(labels: Floats, views: Views, field_of_view_deg: float) -> Doubles:
     """(frame, view, any talker, [position from 0 to 1, active]), with NaN for what is not known."""
-    active, azimuth, x = np.moveaxis(_views_last(labels).astype(float), -1, 0)
+    active, azimuth, x = np.moveaxis(_views_last(labels)[..., :BASIC_FIELDS].astype(float), -1, 0)
     position = geometry.image_position(azimuth, field_of_view_deg, views.axes_deg)
     if views.width is not None:
         position[np.abs(position - 0.5) > 0.5] = np.nan  # heard, but outside this camera's image
@@ -94,6 +102,15 @@ def azimuths_deg(labels: Floats, views: Views, field_of_view_deg: float) -> Doub
     resultant = np.nansum(np.exp(1j * np.radians(each)), axis=-1)
     mean = geometry.wrapped_deg(np.angle(resultant, deg=True))
     return np.where(np.isnan(each).all(axis=-1), np.nan, mean)
+
+
+def elevations_deg(labels: Floats) -> Doubles:
+    """(frame, any talker), upwards: the mean of the views that know it, or NaN."""
+    if labels.shape[-1] <= ELEVATION:
+        return np.full(labels[:, 0, ..., ACTIVE].shape, np.nan)
+    each = labels[..., ELEVATION].astype(float)
+    views = (~np.isnan(each)).sum(axis=1)
+    return np.asarray(np.nansum(each, axis=1) / np.where(views, views, np.nan))
 
 
 def counts(labels: Floats) -> Doubles:

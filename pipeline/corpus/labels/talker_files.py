@@ -17,7 +17,16 @@ from asdl.pipeline.corpus.labels.ava import Detections, plain_name, read_detecti
 from asdl.pipeline.corpus.labels.faces import Faces, faces_on_frames
 from asdl.pipeline.corpus.labels.overlap import Rows, frames_holding
 from asdl.pipeline.corpus.labels.sharing import SharedFile, roster_of
-from asdl.pipeline.corpus.labels.talker import ACTIVE, AZIMUTH, FIELDS, MAX_FRAMES, X, counts
+from asdl.pipeline.corpus.labels.talker import (
+    ACTIVE,
+    AZIMUTH,
+    ELEVATION,
+    FIELDS,
+    MAX_FRAMES,
+    X,
+    counts,
+    trimmed,
+)
 from asdl.pipeline.corpus.manifest import Recording, Rig
 from asdl.pipeline.io.tables import DEGREES, Table, find_table
 
@@ -37,6 +46,7 @@ _INTERVALS = (
     ("onset", "duration"),
 )
 _AZIMUTHS = ("azimuth", "az", "azi", "doa", "angle")
+_ELEVATIONS = ("elevation", "el", "ele", "elev")
 _TIME_COLUMN = re.compile(r"(frame[ _]?)?(t|times?|time[ _]?stamp|sec(ond)?s?|start|begin|onset)")
 _TIME = re.compile(r"(\d+:){0,2}\d*[.,]?\d+([eE][-+]?\d+)?")
 
@@ -147,6 +157,8 @@ def _table_labels(
         views = rig.views
         rows[:, X], view, count = _pixels(table, views), _views(table, views), views.count
         is_placed = ~np.isnan(rows[:, X])
+    if not is_voice:
+        rows[:, ELEVATION] = _elevations(table)
     if is_predicted:
         rows[:, ACTIVE] = _predicted_activity(table)
     else:
@@ -167,7 +179,7 @@ def _table_labels(
     if not by_frame or (is_predicted and "talker" in table.columns):
         labelled_views = np.unique(view) if table.lines else slice(None)
         blank[:, labelled_views, ACTIVE] = 0  # where there is no row there is silence
-    return Rows(table, rows, view, first, stop, fps).laid_on(blank)
+    return trimmed(Rows(table, rows, view, first, stop, fps).laid_on(blank))
 
 
 def counts_frames(path: Path) -> bool:
@@ -259,6 +271,16 @@ def _azimuths(table: Table, column: str) -> Doubles:
     azimuth = table.numbers(column) * table.scale(column, DEGREES)
     table.require(~(np.abs(azimuth) > 360), column, "Give degrees, from -360 to 360.")
     return geometry.wrapped_deg(azimuth)
+
+
+def _elevations(table: Table) -> Doubles:
+    column = next((name for name in _ELEVATIONS if name in table.columns), None)
+    if column is None:
+        return np.full(len(table.lines), np.nan)
+    elevation = table.numbers(column) * table.scale(column, DEGREES)
+    remedy = "Give degrees upwards from the horizontal, from -90 to 90."
+    table.require(~(np.abs(elevation) > 90.001), column, remedy)
+    return elevation.clip(-90, 90)
 
 
 def _pixels(table: Table, views: Views) -> Doubles:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from asdl.features.arrays import Doubles, Floats, Ints
 from asdl.features.errors import AsdlError
-from asdl.pipeline.corpus.labels.talker import ACTIVE, FIELDS, MAX_FRAMES, X
+from asdl.pipeline.corpus.labels.talker import ACTIVE, BASIC_FIELDS, MAX_FRAMES, X
 from asdl.pipeline.corpus.manifest import Rig
 from asdl.pipeline.corpus.selection import ALL_SNRS
 from asdl.pipeline.io.tables import Table, bare_table, rows_by_key, table_by_position
@@ -60,7 +60,7 @@ def _enter(
     labels: Labels, name: str, frame: Ints, view: Ints | int, speaks: NDArray[np.bool_], x: Doubles
 ) -> None:
     """Speech outranks silence, since each actor has a row for every frame."""
-    old = labels.get(name, np.empty((0, VIEWS, len(FIELDS)), np.float32))
+    old = labels.get(name, np.empty((0, VIEWS, BASIC_FIELDS), np.float32))
     more = max(int(frame.max()) + 1 - len(old), 0)
     labels[name] = new = np.pad(old, ((0, more), (0, 0), (0, 0)), constant_values=np.nan)
     views = np.broadcast_to(view, frame.shape)
