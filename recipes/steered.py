@@ -28,6 +28,7 @@ class Corpus:
     sample_rate: int = 16000
     window: int = 320  # as the locator's own; others let the network meet the windows of stores
     field_of_view: int = 360
+    noise: str | None = None  # if not a random mixture, with `sources`' sounds
     is_synthetic: bool = False  # the simulator's own voices, which users will try the model on
 
 
@@ -47,6 +48,7 @@ def on_sphere(radius_m: float, azimuths_deg: list[float], elevations_deg: list[f
 CORPORA = {
     "small-disc": Corpus(scattered(8, (0.05, 0.05, 0), 10), 330),
     "small-cloud": Corpus(scattered(8, (0.055, 0.055, 0.05), 11), 330),
+    "quiet": Corpus(scattered(8, (0.06, 0.06, 0.025), 18), 130, noise="diffuse:28"),
     "disc": Corpus(scattered(8, (0.11, 0.11, 0), 12), 110, window=512),
     "cloud": Corpus(scattered(7, (0.2, 0.2, 0.12), 13), 50),
     "short-line": Corpus(scattered(4, (0, 0.06, 0), 14), 120, field_of_view=160),
@@ -75,7 +77,8 @@ def make_store(name: str, corpus: Corpus, work: Path, seconds: float) -> pipelin
         work / name,
         array=work / f"{name}.yaml",
         speech=None if corpus.is_synthetic else work / "speech",
-        sounds=work / "sounds",
+        sounds=None if corpus.noise else work / "sounds",
+        noise=corpus.noise,
         train=corpus.recordings,
         val=corpus.recordings // 40,
         test=0,
