@@ -6,11 +6,12 @@ import numpy as np
 
 from asdl.features import geometry
 from asdl.features.array_model import ArrayModel
-from asdl.features.arrays import Doubles, Floats
+from asdl.features.arrays import Doubles, Floats, Ints
 from asdl.features.grid import Grid, is_flat, step_deg_for
 
 _STEEPEST_DEG = 84
 _AZIMUTH_STEP_DEG, _TABLES_KEPT = 2, 12
+_MEMORY_STEPS, _SAME_TALKER_DEG = 18, 6  # about 0.7 s
 _SHARPNESS = 8.0  # of a vote's pull: it halves 24° from a talker
 
 
@@ -29,6 +30,12 @@ def searched_elevations_deg(model: ArrayModel) -> Doubles:
     low_deg, high_deg = model.elevations_deg
     elevations_deg = elevations_deg[(low_deg <= elevations_deg) & (elevations_deg <= high_deg)]
     return elevations_deg if len(elevations_deg) > 2 else np.empty(0)
+
+
+def memory(steps_away: Doubles | Ints, apart_deg: Doubles) -> Doubles:
+    """What some evidence counts for, that was heard so long ago and so far off in azimuth."""
+    nearness = np.exp(-0.5 * (geometry.wrapped_deg(apart_deg) / _SAME_TALKER_DEG) ** 2)
+    return np.asarray(np.exp(-np.abs(steps_away) / _MEMORY_STEPS) * (nearness + 1e-4))
 
 
 def peak_elevation_deg(power: Floats | Doubles, elevations_deg: Doubles) -> Doubles:

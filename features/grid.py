@@ -96,11 +96,16 @@ class Grid:
     def step_deg(self) -> float:
         return float(self.azimuths_deg[1] - self.azimuths_deg[0])
 
-    def folded_deg(self, azimuth_deg: Doubles) -> Doubles:
-        """Behind a line, the azimuth in front of it that sounds the same."""
+    def folded_deg(self, azimuth_deg: Doubles, elevation_deg: Doubles | float = 0.0) -> Doubles:
+        """Behind or above a line, the level azimuth in front of it that sounds the same."""
         if self.wraps:
             return azimuth_deg
-        first_deg = self.azimuths_deg[0]
+        first_deg, positions = self.azimuths_deg[0], self.model.positions
+        if geometry.is_line(positions):
+            axis = np.linalg.svd(positions - positions.mean(axis=0)).Vh[0]
+            along = geometry.direction(azimuth_deg, np.nan_to_num(elevation_deg)) @ axis
+            cosines = along / (geometry.direction(first_deg) @ axis)
+            return np.asarray(first_deg + np.degrees(np.arccos(cosines.clip(-1, 1))))
         return np.asarray(first_deg + np.abs(geometry.wrapped_deg(azimuth_deg - first_deg)))
 
 

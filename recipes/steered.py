@@ -10,15 +10,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import torch
 import yaml
 
-from asdl import models, pipeline
+from asdl import pipeline
 from asdl.features.geometry import direction
 from asdl.models.locating.steered.runtime import WEIGHTS
+from asdl.models.networks.steered.network import SteeredNetwork
 from asdl.models.runs.run import Run
+from asdl.models.training.start import SCRATCH, Start
+from asdl.models.training.training import Options, new_spec, train_run
 
-SECONDS, EPOCHS, RATE = 12, 8, 3e-3
-FPS = 25
+SECONDS, EPOCHS, RATE, FPS = 12, 8, 3e-3, 25
 
 
 @dataclass(frozen=True)
@@ -89,9 +92,27 @@ def make_store(name: str, corpus: Corpus, work: Path, seconds: float) -> pipelin
     return pipeline.extract(manifest=manifest, store=work / f"{name}.zarr", features="magphase")
 
 
+def grown(first: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Today's network, doing what the first revision did: nothing listens to its new units yet."""
+    torch.manual_seed(0)
+    weights = {name: x.numpy() for name, x in SteeredNetwork().state_dict().items()}
+    for name, old in first.items():
+        new = weights[name]
+        if name.endswith("count.0.weight"):  # its input is two halves
+            new, old = new.reshape(len(new), 2, -1), old.reshape(len(old), 2, -1)
+        if name.startswith("masker.last"):  # elevation starts with the masks for azimuth
+            old = old[[*range(len(old)), 0, -1]]
+        new[: len(old)] = 0
+        new[tuple(map(slice, old.shape))] = old
+    weights["masker.voice.to_masks.weight"][:] = 0
+    for head in ("live", "offline"):
+        weights[f"{head}.presence.weight"][:] = 0
+        weights[f"{head}.presence.bias"][:] = -2
+    return weights
+
+
 def make_weights(
-    speech: Path,
-    sounds: Path,
+    start: Path,
     work: Path,
     out: Path,
     *,
@@ -99,17 +120,22 @@ def make_weights(
     seconds: float = SECONDS,
     epochs: int = EPOCHS,
 ) -> None:
-    copy_sources(speech, sounds, work)
-    stores = make_stores(work, arrays, seconds)
-    run = models.train(
-        stores, model="steered", start="scratch", epochs=epochs, rate=RATE, out=work / "run"
-    )
-    weights = Run.open(run.folder).trained().weights
+    """`work` has the folders speech and sounds."""
+    stores = [make_store(name, corpus, work, seconds) for name, corpus in corpora.items()]
+    with np.load(start) as first:
+        weights = grown(dict(first))
+    options = Options(torch.device("cpu"))
+    spec, _ = new_spec(stores, options.device, SCRATCH, model="steered", rate=RATE, epochs=epochs)
+    train_run(stores, spec, Start(weights), work / "run", options)
+    weights = Run.open(work / "run").trained().weights
     np.savez(out, **{name: np.ascontiguousarray(values) for name, values in weights.items()})
 
 
 if __name__ == "__main__":
     logging.basicConfig(level=logging.INFO, format="%(message)s")
-    speech, sounds, work = map(Path, sys.argv[1:])
-    make_weights(speech, sounds, work, WEIGHTS)
+    data, debian, start, work = map(Path, sys.argv[1:])
+    voices = data / "librispeech", data / "voices", debian
+    sources.once(work / "speech", partial(sources.gather_speech, *voices))
+    sources.once(work / "sounds", partial(sources.gather_sounds, data / "sounds", debian))
+    make_weights(start, work, WEIGHTS)
     print(f"Wrote {WEIGHTS}")

@@ -8,7 +8,8 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from asdl.features import geometry
-from asdl.features.arrays import Doubles, Floats
+from asdl.features.arrays import Doubles, Floats, Ints
+from asdl.features.elevation import ElevationSteering
 from asdl.features.grid import Grid, central
 from asdl.features.grid_steering import GridSteering
 from asdl.features.mic_array import MicArray
@@ -18,10 +19,12 @@ from asdl.models.locating.estimator import AzimuthMap, Estimator, Frames
 from asdl.models.locating.setup import Setup
 from asdl.models.locating.sound import Sound, Spectra
 from asdl.models.locating.steered import runtime
-from asdl.models.locating.steered.runtime import LAG_STEPS, MAPS, Graph, Runner
+from asdl.models.locating.steered.elevations import Elevations
+from asdl.models.locating.steered.runtime import LAG_STEPS, MAPS, VOTES, Graph, Runner
 from asdl.models.locating.timing import step_rate
 
 _PEAK_DEG, _MEAN_CELLS = 15, 3  # how far a peak reaches, and the part of it that gives its place
+_LEAST_CANDIDATES = 3  # that share out the bins for elevation, however few are wanted
 _FULL_SHARE = 0.2  # of the softmax, for a further talker to be as sure as that there is one
 
 
@@ -71,6 +74,8 @@ class _Follower:
         self._mask, self._decide = (
             Runner(self._graphs[n], azimuths) for n in ("masks", self._head)
         )
+        upright = ElevationSteering(self._steering.grid, frequencies_hz)
+        self._elevations = Elevations(upright) if len(upright.elevations_deg) else None
 
     def __call__(self, spectra: Spectra) -> Frames:
         if not self._heard:
@@ -83,33 +88,50 @@ class _Follower:
             evidence, stop = {name: np.pad(x, padding) for name, x in evidence.items()}, stop + lag
         steps = np.arange(first, stop + lag)
         inside = ((steps >= 0) & (steps < self._heard)).astype(np.float32)
-        azimuth, count = self._decide(**evidence, bordered=self._steering.bordered, inside=inside)
+        outputs = self._decide(**evidence, bordered=self._steering.bordered, inside=inside)
+        outputs, first = [some[max(-first, 0) :] for some in outputs], max(first, 0)
         fps = self._setup.settings.fps
         rate, frames = step_rate(fps), spectra.total_frames
         if frames is None:
             frames = max(-((rate - 2 * stop * fps) // (2 * rate)), 0)  # whose middles have a step
         rows = frames_at_middles(self._frames, frames, fps, rate).clip(max=stop - 1) - first
         self._frames = frames
-        return _peaks(self._steering.grid, azimuth[rows], count[rows], self._talkers)
+        return self._answers(outputs, rows)
+
+    def _answers(self, outputs: list[Floats], rows: Ints) -> Frames:
+        """From the head's outputs for some steps, the label frames that are those rows of them."""
+        grid, (azimuth, count) = self._steering.grid, outputs[:2]
+        most, wanted = self._talkers, (rows, slice(self._talkers))
+        if self._elevations:
+            most = max(most, _LEAST_CANDIDATES)
+        azimuths_deg, confidence = _peaks(grid, most, *outputs)
+        up_deg = self._elevations(azimuths_deg, confidence)[wanted] if self._elevations else None
+        azimuth_map = AzimuthMap(grid.azimuths_deg, azimuth[rows] * (1 - count[rows, :1]))
+        return Frames(azimuths_deg[wanted], confidence[wanted], azimuth_map, elevation_deg=up_deg)
 
     def _evidence(self, values: Floats) -> dict[str, Floats]:
         """The head's inputs, each with a first axis of one clip."""
         seen = self._observe(values.take(self._order, axis=1))
         [masks], summary = self._mask(cues=seen.cues[None], layout=self._steering.layout)
-        power = self._steering.maps(seen.cross, masks[:, :MAPS], masks[:, -1:])[None]
+        steered, vote_weights = masks[:, :MAPS], masks[:, MAPS : MAPS + VOTES]
+        power = self._steering.maps(seen.cross, steered, masks[:, MAPS + VOTES, None])[None]
+        if self._elevations:
+            self._elevations.hear(seen, masks[:, -2:])
         return {
             "level": power[:, :, :, 0],
             "best": power.max(axis=3),
-            "tally": self._steering.tally(seen.votes, masks[:, MAPS:-1])[None],
+            "tally": self._steering.tally(seen.votes, vote_weights)[None],
             "summary": summary,
         }
 
 
-def _peaks(grid: Grid, azimuth: Floats, count: Floats, most: int) -> Frames:
+def _peaks(
+    grid: Grid, most: int, azimuth: Floats, count: Floats, presence: Floats | None = None
+) -> tuple[Doubles, Doubles]:
     """From where a talker is, if there is one, and how many speak: the highest peaks.
 
-    Each is a weighted mean. The first is as sure as that anyone speaks. Another needs several to
-    speak, and its share.
+    Each is a weighted mean. The first is as sure as that anyone speaks. Another is as sure as the
+    presence there; or in the first revision, it needs several to speak, and its share.
     """
     left, cells = azimuth.astype(float), azimuth.shape[1]
     reach, rows = math.ceil(_PEAK_DEG / grid.step_deg), np.arange(len(left))[:, None]
@@ -124,7 +146,10 @@ def _peaks(grid: Grid, azimuth: Floats, count: Floats, most: int) -> Frames:
         near = weights * (np.abs(offsets) <= _MEAN_CELLS)
         shift = near @ offsets / (near.sum(axis=1) + 1e-30)
         azimuths_deg[:, rank] = grid.azimuths_deg[best] + shift * grid.step_deg
-        share = np.minimum(weights.sum(axis=1) / _FULL_SHARE, 1)
-        confidence[:, rank] = share * count[:, -1] if rank else 1 - count[:, 0]
-    azimuth_map = AzimuthMap(grid.azimuths_deg, azimuth * (1 - count[:, :1]))
-    return Frames(geometry.wrapped_deg(azimuths_deg), confidence, azimuth_map)
+        if not rank:
+            confidence[:, rank] = 1 - count[:, 0]
+        elif presence is None:
+            confidence[:, rank] = np.minimum(weights.sum(axis=1) / _FULL_SHARE, 1) * count[:, -1]
+        else:
+            confidence[:, rank] = np.minimum(presence[rows[:, 0], best], confidence[:, 0])
+    return geometry.wrapped_deg(azimuths_deg), confidence

@@ -13,7 +13,10 @@ from asdl.models.locating.estimator import Weights
 
 FOLDER = Path(__file__).parent
 WEIGHTS = FOLDER / "weights.npz"  # recipes/steered.py makes them
-MAPS, VOTES = 3, 4  # masks that are steered, and masks that weigh the bins' votes
+# Masks that are steered, and masks that weigh the bins' votes. Next is the bins' diffuse share, and
+# the last two are a weight and such a share for elevation.
+MAPS, VOTES = 3, 4
+FIRST = "first-"  # starts the names of the graphs for the first revision's weights
 LAG_STEPS = {"live": 3, "offline": 25}  # how far each head looks ahead
 
 
@@ -26,7 +29,8 @@ class Graph:
     """It is loaded when it is first run, and holds no state of a recording."""
 
     def __init__(self, name: str, weights: Weights) -> None:
-        self._content = (FOLDER / f"{name}.onnx").read_bytes()
+        prefix = "" if "live.presence.weight" in weights else FIRST
+        self._content = (FOLDER / f"{prefix}{name}.onnx").read_bytes()
         named = {f"network.{name}": np.ascontiguousarray(array) for name, array in weights.items()}
         self._weights = {
             name: onnxruntime.OrtValue.ortvalue_from_numpy(array)

@@ -1,7 +1,7 @@
 """Training clips for the steered network. Each batch draws its own subset of one store's array.
 
-Spectra add as sounds do, so a clip can also be mixed with another from the same array. That gives
-new pairings of talker and noise, and two talkers at once.
+Spectra add as sounds do, so a clip can also be mixed with others from the same array. That gives
+new pairings of talker and noise, and up to four talkers at once.
 """
 
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ from numpy.random import Generator
 
 from asdl.features.arrays import Doubles, Floats
 from asdl.features.cues import BINS
+from asdl.features.elevation import ElevationSteering
 from asdl.features.grid import LEAST_APERTURE_M, Grid, aperture_from_above_m
 from asdl.features.grid_steering import FRAMES_A_STEP, GridSteering
 from asdl.features.planes import Subset
@@ -20,6 +21,7 @@ from asdl.features.spectra import frames_at_middles
 from asdl.models.loader import Batch, Clips
 from asdl.models.locating.timing import step_rate
 from asdl.models.networks.steered.network import Inputs
+from asdl.models.networks.steered.probes import Probes
 from asdl.models.networks.steered.steering import Steerer
 from asdl.models.stored import CachedSpectra
 from asdl.pipeline.corpus.labels import talker
@@ -27,7 +29,8 @@ from asdl.pipeline.corpus.labels import talker
 _STEPS = 100  # about 4 s
 _USEFUL_APERTURE_M = 0.03
 _SHARE_NAMED, _SHARE_WHOLE = 0.3, 0.15  # of batches: the manifest's subsets, and the whole array
-_SHARE_MIXED, _SHARE_MUTED, _SHARE_NARROW = 0.5, 0.04, 0.08  # of clips
+_SHARE_MIXED, _SHARE_MUTED, _SHARE_NARROW = 0.45, 0.04, 0.08  # of clips
+_SHARE_CROWDED, _MOST_MIXED, _FEWEST_FOR_CROWD = 0.25, 4, 4  # the last is of microphones
 _COLOUR_DB = 4.0
 
 
@@ -47,9 +50,9 @@ class _Source:
         store, settings = clips.store, clips.store.settings
         self.stacks, self.spectra = clips.stacks, CachedSpectra(settings)
         channels = [plane.mics[0] for plane in clips.planes if plane.kind == "power"]
-        settings.array.require_positions("The steered model")
-        self.positions = settings.array.positions[channels]
-        self.array, self.channels = settings.array, channels
+        settings.array.require_model("The steered model")
+        self.model, self.is_ambisonic = settings.array.model(channels), settings.array.ambisonic
+        self.positions = self.model.positions
         self.grid(tuple(range(len(channels))))  # refuses an array that gives no azimuth
         self.named = [
             tuple(channels.index(mic) for mic in subset)
@@ -57,23 +60,28 @@ class _Source:
             if set(subset) <= set(channels)
         ]
         views, rate = store.views(store.labelled("train")), step_rate(settings.fps)
-        self.targets = {}
+        self.targets = {}  # (step, [how many speak, then each one's azimuth and elevation])
         for name, labels in clips.labels.items():
             found = talker.counts_and_azimuths(labels, views, store.labelling.field_of_view_deg)
+            up_deg = talker.elevations_deg(labels).reshape(len(labels), -1)
+            angles_deg = np.stack([found[:, 1:], up_deg], axis=2).reshape(len(labels), -1)
+            found = np.column_stack([found[:, 0], angles_deg])
             steps = max(1, int(len(labels) * rate / settings.fps))
             frames = frames_at_middles(0, steps, rate, settings.fps)
             self.targets[name] = found[frames.clip(max=len(labels) - 1)]
         self.recordings = list(self.stacks)
         self.talkerless = [key for key in self.stacks if (self.targets[key[0]][:, 0] == 0).all()]
+        busiest = sorted(self.stacks, key=lambda key: -(self.targets[key[0]][:, 0] > 0).mean())
+        self.talkative = busiest[: len(busiest) // 3 + 1]
 
     def grid(self, mics: Subset) -> Grid:
-        return Grid.of(self.array.model([self.channels[mic] for mic in mics]))
+        return Grid.of(self.model.only(mics))
 
     def draw_mics(self, rng: Generator) -> Subset:
         """Small subsets are the hardest and the cheapest, so they come most often."""
         count, chance = len(self.positions), rng.random()
         least_m = min(_USEFUL_APERTURE_M, aperture_from_above_m(self.positions) / 2)
-        if chance < _SHARE_WHOLE:
+        if chance < _SHARE_WHOLE or self.is_ambisonic:
             return tuple(range(count))
         while True:
             if self.named and rng.random() < _SHARE_NAMED:
@@ -101,17 +109,24 @@ class _Source:
         level = np.linalg.norm(spectra[:, 0])
         return spectra / level if level else spectra, targets
 
+    def _mixed_in(self, mics: int, speaks: bool, rng: Generator) -> list[list[tuple[str, str]]]:
+        """For each clip to add, the recordings from which to draw it."""
+        if speaks and mics >= _FEWEST_FOR_CROWD and rng.random() < _SHARE_CROWDED:
+            return [self.talkative] * int(rng.integers(2, _MOST_MIXED))
+        if rng.random() >= _SHARE_MIXED:
+            return []
+        return [self.talkerless if self.talkerless and rng.random() < 0.55 else self.recordings]
+
     def clip(self, draw: Draw) -> tuple[Floats, Doubles]:
         rng = np.random.default_rng(draw.seed)
         spectra, targets = self.excerpt(draw.recording, draw.mics, rng)
         if not draw.augment:
             return spectra, targets
-        if rng.random() < _SHARE_MIXED:
-            among = self.talkerless if self.talkerless and rng.random() < 0.5 else self.recordings
+        for among in self._mixed_in(len(draw.mics), np.nansum(targets[:, 0]) > 0, rng):
             other, others = self.excerpt(among[rng.integers(len(among))], draw.mics, rng)
             speaks, other_speaks = (np.nansum(some[:, 0]) > 0 for some in (targets, others))
             if speaks == other_speaks:
-                gain_db = rng.uniform(-6, 6)
+                gain_db = rng.uniform(-5, 5)
             else:
                 gain_db = rng.uniform(-18, 2) * (1 if speaks else -1)
             spectra += other * np.float32(10 ** (gain_db / 20))
@@ -163,8 +178,14 @@ class SubsetClips:
         source = self._sources[clips[0].source]
         steering = GridSteering(source.grid(clips[0].mics), source.spectra.frequencies_hz)
         spectra, targets = zip(*map(source.clip, clips), strict=True)
-        wanted = np.full((len(clips), _STEPS, max(t.shape[1] for t in targets)), np.nan, np.float32)
-        for row, some in zip(wanted, targets, strict=True):
-            row[:, 0], row[:, 1 : some.shape[1]] = some[:, 0], steering.grid.folded_deg(some[:, 1:])
+        angles_deg = [some[:, 1:].reshape(_STEPS, -1, 2) for some in targets]
+        talkers = max(some.shape[1] for some in angles_deg)
+        wanted = np.full((len(clips), _STEPS, 1 + talkers), np.nan, np.float32)
+        for row, some, angles in zip(wanted, targets, angles_deg, strict=True):
+            row[:, 0] = some[:, 0]
+            angles[..., 0] = steering.grid.folded_deg(angles[..., 0], angles[..., 1])
+            row[:, 1 : 1 + angles.shape[1]] = angles[..., 0]
         observed = [steering.observer()(some) for some in spectra]
-        return Inputs.of(Steerer.of(steering), observed), torch.from_numpy(wanted)
+        upright = ElevationSteering(steering.grid, source.spectra.frequencies_hz)
+        probes = Probes.draw(upright, observed, angles_deg, np.random.default_rng(clips[0].seed))
+        return Inputs.of(Steerer.of(steering), observed, probes), torch.from_numpy(wanted)

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from asdl.features.cues import BINS, CUES
 from asdl.features.grid_steering import FRAMES_A_STEP
-from asdl.models.locating.steered.runtime import FOLDER, LAG_STEPS, MAPS, VOTES
+from asdl.models.locating.steered.runtime import FIRST, FOLDER, LAG_STEPS, MAPS, VOTES
 from asdl.models.networks.steered.layers import History
 from asdl.models.networks.steered.network import Evidence, SteeredNetwork
 
@@ -86,15 +86,19 @@ def _exported(
 
 
 def export(folder: Path) -> None:
-    network = SteeredNetwork().eval()
+    _export(SteeredNetwork().eval(), folder, "")
+    _export(SteeredNetwork(is_first=True).eval(), folder, FIRST)
 
+
+def _export(network: SteeredNetwork, folder: Path, prefix: str) -> None:
     def masks(tails: Sequence[Tensor], cues: Tensor, layout: Tensor) -> list[Tensor]:
         history = _Carried(tails, None)
         return [*network.masker(cues, layout, history), *history.next_tails]
 
     frames = _STEPS * FRAMES_A_STEP
     inputs = {"cues": torch.rand(1, frames, BINS, CUES), "layout": torch.rand(BINS, 3)}
-    (folder / "masks.onnx").write_bytes(_exported(network, masks, inputs, ["masks", "summary"]))
+    graph = _exported(network, masks, inputs, ["masks", "summary"])
+    (folder / f"{prefix}masks.onnx").write_bytes(graph)
     level, best, tally = (torch.rand(1, _STEPS, n, _AZIMUTHS) for n in (MAPS, MAPS, VOTES))
     evidence = Evidence(level, best, tally, masks([], *inputs.values())[1])
     for head, lag in LAG_STEPS.items():
@@ -103,13 +107,16 @@ def export(folder: Path) -> None:
             *parts, bordered, inside = given
             history = _Carried(tails, inside)
             logits = network.decide(Evidence(*parts), bordered, history, head == "offline")[-1]
-            return [*(x[0].softmax(dim=1) for x in logits), *history.next_tails]
+            outputs = [logits.azimuth[0].softmax(dim=1), logits.talkers[0].softmax(dim=1)]
+            if logits.presence is not None:
+                outputs.append(logits.presence[0].sigmoid())
+            return [*outputs, *history.next_tails]
 
         inputs = evidence._asdict()
         inputs["bordered"] = torch.arange(-1, _AZIMUTHS + 1) % _AZIMUTHS
         inputs["inside"] = torch.ones(lag + _STEPS)
-        graph = _exported(network, decide, inputs, ["azimuth", "count"])
-        (folder / f"{head}.onnx").write_bytes(graph)
+        names = ["azimuth", "count", "presence"] if network.live.presence else ["azimuth", "count"]
+        (folder / f"{prefix}{head}.onnx").write_bytes(_exported(network, decide, inputs, names))
 
 
 if __name__ == "__main__":

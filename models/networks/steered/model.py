@@ -17,4 +17,5 @@ STEERED = Model(
     optimiser=Muon,
     sampler=SubsetClips,
     shipped_weights=shipped_weights,
+    earlier=(lambda shape: SteeredNetwork(is_first=True),),
 )

@@ -18,19 +18,20 @@ class Steerer:
 
     grid: Grid
     waves: Tensor
-    rows: Tensor
     weights: Tensor
     diffuse: Tensor
     layout: Tensor
     bordered: Tensor
+    rows: Tensor | None = None
 
     @classmethod
     def of(cls, steering: GridSteering) -> Self:
-        tables = (torch.from_numpy(getattr(steering, field.name)) for field in fields(cls)[1:])
-        return cls(steering.grid, *tables)
+        tables = (getattr(steering, field.name) for field in fields(cls)[1:])
+        return cls(steering.grid, *(torch.from_numpy(x) for x in tables if x is not None))
 
     def to(self, device: torch.device) -> Self:
-        return replace(self, **{f.name: getattr(self, f.name).to(device) for f in fields(self)[1:]})
+        tables = {name: x for name, x in vars(self).items() if isinstance(x, Tensor)}
+        return replace(self, **{name: x.to(device) for name, x in tables.items()})  # type: ignore[arg-type]
 
     def maps(self, cross: Tensor, masks: Tensor, echoes: Tensor) -> Tensor:
         """As `GridSteering.maps`, with a first axis of clips."""
@@ -41,9 +42,13 @@ class Steerer:
         summed = _WeightedSum.apply(cross, weights)  # type: ignore[no-untyped-call]
         real, imaginary = summed.view(-1, 2, BINS).permute(1, 2, 0)
         by_lag = torch.cat([self.waves[0] @ real, self.waves[1] @ imaginary])
-        power = functional.embedding_bag(
-            self.rows, by_lag.view(-1, steps * count), mode="sum", per_sample_weights=self.weights
-        )
+        by_lag = by_lag.view(-1, steps * count)
+        if self.rows is None:
+            power = self.weights @ by_lag
+        else:
+            power = functional.embedding_bag(
+                self.rows, by_lag, mode="sum", per_sample_weights=self.weights
+            )
         diffuse = (masks * echoes).reshape(steps, FRAMES_A_STEP, count, BINS).sum(dim=1)
         power = torch.addmm(power, self.diffuse, diffuse.view(-1, BINS).T, alpha=-1)
         return power.T.reshape(clips, -1, count, *self.grid.delays_s.shape[:2])
