@@ -7,9 +7,11 @@ gets the simulated recordings, their planes and the run. After a kill, the same 
 import logging
 import sys
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import sources
 import torch
 import yaml
 

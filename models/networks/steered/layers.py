@@ -24,7 +24,10 @@ class Conv(nn.Conv2d):
 
 def highest(x: Tensor) -> Tensor:
     """Each channel's maximum over the places, as one place."""
-    return x.amax(dim=2, keepdim=True)
+    if torch.onnx.is_in_onnx_export():  # a graph's count of places is not fixed
+        return x.amax(dim=2, keepdim=True)
+    # The gradient of a pool is far cheaper than that of amax.
+    return functional.max_pool2d(x.permute(0, 3, 1, 2), (1, x.shape[2])).permute(0, 2, 3, 1)
 
 
 class Block(nn.Module):

@@ -70,7 +70,7 @@ class Logits(NamedTuple):
 
 
 class _Voice(nn.Module):
-    """Hears the whole spectrum over the last second and a half, to tell speech from other sounds."""
+    """Hears the whole spectrum of the last second and a half, to tell speech from other sound."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -150,7 +150,7 @@ class _Head(nn.Module):
     def logits(self, x: Tensor) -> Logits:
         azimuth = _LOGIT_GAIN * self.azimuth(x)[..., 0]
         attended = (azimuth.detach().softmax(dim=2)[:, :, None] @ x)[:, :, 0]
-        talkers = self.count(torch.cat([attended, x.amax(dim=2)], dim=2))
+        talkers = self.count(torch.cat([attended, highest(x)[:, :, 0]], dim=2))
         return Logits(azimuth, talkers, self.presence(x)[..., 0] if self.presence else None)
 
 
