@@ -102,8 +102,8 @@ def grown(first: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         new = weights[name]
         if name.endswith("count.0.weight"):  # its input is two halves
             new, old = new.reshape(len(new), 2, -1), old.reshape(len(old), 2, -1)
-        if name.startswith("masker.last"):  # elevation starts with the masks for azimuth
-            old = old[[*range(len(old)), 0, -1]]
+        if name.startswith("masker.last"):  # elevation starts with the masks that it borrowed
+            old = old[[*range(len(old)), -2, -1]]
         new[: len(old)] = 0
         new[tuple(map(slice, old.shape))] = old
     weights["masker.voice.to_masks.weight"][:] = 0
