@@ -80,19 +80,21 @@ def by_torch(network, sound, head):
     steerer = Steerer.of(steering)
     with torch.no_grad():
         masks, summary = network.masker(cues, steerer.layout, History())
-        power = steerer.maps(cross, masks[:, :, :3], masks[:, :, 7:])
+        power = steerer.maps(cross, masks[:, :, :3], masks[:, :, 7:8])
         tally = steerer.tally(votes, masks[:, :, 3:7])
         evidence = Evidence(power[:, :, :, 0], power.amax(dim=3), tally, summary)
         logits = network.decide(evidence, steerer.bordered, History(), head == "offline")[-1]
-    return [x[0].softmax(dim=1).numpy() for x in logits]
+    return [x[0].softmax(dim=1).numpy() for x in logits[:2]]
 
 
 @pytest.mark.parametrize("head", ["live", "offline"])
-@pytest.mark.parametrize("mics", [RING, line("3:20cm")])
-def test_the_shipped_graphs_are_the_torch_network_with_any_weights(mics, head):
+@pytest.mark.parametrize(
+    ("mics", "is_first"), [(RING, False), (line("3:20cm"), False), (RING, True)]
+)
+def test_the_shipped_graphs_are_the_torch_network_with_any_weights(mics, is_first, head):
     mics = np.array(sorted(np.asarray(mics).tolist()))  # its own order: rounding can move a vote
     torch.manual_seed(0)
-    network = SteeredNetwork()
+    network = SteeredNetwork(is_first=is_first)
     estimator = Steered(torch_file.as_arrays(network.state_dict()))
     setup = Predictor.named(None, None).for_audio(MicArray.at(mics), RATE, "test")
     audio = scene([(1, 14, 40)], mics, seconds=14)

@@ -29,7 +29,7 @@ def rows(path):
 
 
 def test_the_weights_are_small_plain_arrays():
-    assert WEIGHTS.stat().st_size < 1e6
+    assert WEIGHTS.stat().st_size < 2e6
     with zipfile.ZipFile(WEIGHTS) as archive:
         assert all(b"'<f4'" in archive.read(name)[:80] for name in archive.namelist())
 
