@@ -1,4 +1,4 @@
-"""The shipped model's elevations, bodies and crowds, and the simulator's bodies. All is simulated."""
+"""The shipped model's elevations, bodies and crowds, and the simulator's bodies."""
 
 import numpy as np
 import pytest
