@@ -51,6 +51,17 @@ def array_options(command: Callable[..., None]) -> Callable[..., None]:
     units = click.Choice(["m", "cm", "mm"], case_sensitive=False)
     for option in (
         channels_option,
+        click.option("--overhead", is_flag=True, help="A flat array hangs above the talkers."),
+        click.option(
+            "--body",
+            type=click.Choice(["sphere"], case_sensitive=False),
+            help="The microphones are in the surface of a rigid sphere.",
+        ),
+        click.option(
+            "--array",
+            metavar="NAME|FILE.sofa",
+            help="An array by name: ambix, fuma or head. Or a file of its measured responses.",
+        ),
         click.option(
             "--first-azimuth",
             default=0.0,

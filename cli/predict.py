@@ -19,6 +19,7 @@ from asdl.cli.common import (
 )
 
 _NOT_LIVE = ("manifest", "store", "split", "snr", "beams", "year", "device")
+_OF_THE_ARRAY = "geometry", "units", "line", "circle", "first_azimuth", "array", "body", "overhead"
 
 
 @click.command(cls=Command)
@@ -108,8 +109,7 @@ def _predict_live(raw: list[Any], options: dict[str, Any]) -> None:
         from asdl.models.locating.writing import out_path
 
         predictor = Predictor.named(options["run"], options["model"])
-        described = ("geometry", "units", "line", "circle", "first_azimuth")
-        array = predictor.array(*(options[name] for name in described))
+        array = predictor.array(*(options[name] for name in _OF_THE_ARRAY))
         out, talkers = out_path(options["out"] or "-"), options["talkers"]
         live.follow(pipe, predictor, array, options["channels"], talkers, out, options["overwrite"])
     except BrokenPipeError:  # whoever read our output has had enough

@@ -31,6 +31,7 @@ class MicArray:
     aperture_m: float = field(default=0.0, compare=False)
     body: str | Measurements | None = None  # `SPHERE`, or measured responses; None in free field
     overhead: bool = False  # whether it hangs above the talkers, which a flat array cannot hear
+    fuma: bool = False  # whether its ambisonics comes as FuMa, to be made AmbiX on the way in
 
     def __post_init__(self) -> None:
         check_range("speed_of_sound", self.speed_of_sound, 100, 10_000)
@@ -65,9 +66,11 @@ class MicArray:
         return cls(((),) * channels, float(speed_of_sound), aperture_m=aperture_m)
 
     @classmethod
-    def first_order_ambisonics(cls, speed_of_sound: float = SPEED_OF_SOUND) -> Self:
+    def first_order_ambisonics(
+        cls, speed_of_sound: float = SPEED_OF_SOUND, *, fuma: bool = False
+    ) -> Self:
         """In ACN order with SN3D gains: W, Y, Z, X."""
-        return cls(((),) * 4, float(speed_of_sound), ambisonic=True)
+        return cls(((),) * 4, float(speed_of_sound), ambisonic=True, fuma=fuma)
 
     @property
     def channels(self) -> int:
@@ -87,6 +90,8 @@ class MicArray:
             self.require_positions(purpose)
 
     def require_positions(self, purpose: str) -> None:
+        if self.ambisonic:
+            raise AsdlError(f"{purpose} needs spaced microphones, and the array is ambisonic.")
         if not self.is_placed:
             raise AsdlError(
                 f"{purpose} needs the microphones' coordinates, and the manifest has none. Give "

@@ -122,8 +122,9 @@ class Settings:
 
     def can_take_transform_of(self, made: "Settings", sector_deg: float) -> bool:
         """Whether a run's settings are these but for its transform, whose lags hold the sector."""
+        ours = replace(self, array=replace(self.array, fuma=made.array.fuma))
         return (
-            replace(self, transform=made.transform, frames_per_label=made.frames_per_label) == made
+            replace(ours, transform=made.transform, frames_per_label=made.frames_per_label) == made
             and (self.transform.sample_rate, self.fps) == (made.transform.sample_rate, made.fps)
             and made.transform.holds_delay(self.array.max_delay_s(sector_deg))
         )

@@ -50,6 +50,7 @@ class CachedSpectra:
         _check_enough(settings.transform, len(set(self._bins[self._usable > 0])))
         self.frequencies_hz = held_hz[self._bins]
         self._rates = frame_rate(settings.fps), settings.transform.frame_rate
+        self._is_ambisonic = settings.array.ambisonic
 
     def read(self, stack: Stack, first_step: int, steps: int) -> Floats:
         """The stack has each microphone's power, and then each one's phase."""
@@ -61,7 +62,8 @@ class CachedSpectra:
         size = np.exp(power_db * np.float32(np.log(10) / 20)) * self._usable
         size[power_db < _PLANES_FLOOR_DB] = 0
         size[:, frames >= stack.frames] = 0
-        size[is_dead(np.square(size).sum(axis=(1, 2)))] = 0
+        if not self._is_ambisonic:  # there, a quiet channel tells where the source is
+            size[is_dead(np.square(size).sum(axis=(1, 2)))] = 0
         spectra = np.empty((len(frames), len(size), 2, BINS), np.float32)
         for part, wave in enumerate((np.cos, np.sin)):
             np.multiply(size, wave(phase), out=spectra[:, :, part].swapaxes(0, 1))

@@ -1,11 +1,12 @@
 """Predict from a pipe, and write each frame as soon as it is ready."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from asdl.features.mic_array import MicArray
+from asdl.features.errors import AsdlError
 from asdl.models.inference.predictor import Predictor
 from asdl.models.inference.takes import picked_channels
 from asdl.models.locating import writing
@@ -30,9 +31,15 @@ def follow(
     """Until the pipe ends or is stopped."""
     writing.check_out(out, [_NAME], overwrite=overwrite)
     predictor.check_talkers(talkers, "Live audio")
-    mic_array = MicArray.at(array.positions) if array else None
     form = pipe.start()
-    setup = predictor.for_audio(mic_array, form.sample_rate, SOURCE)
+    setup = predictor.for_audio(array.array if array else None, form.sample_rate, SOURCE)
+    if form.is_fuma:
+        if channels or not setup.settings.array.ambisonic:
+            raise AsdlError(
+                f"{SOURCE} is ambisonic B-format. Give --array fuma, and no --channels."
+            )
+        fuma = replace(setup.settings.array, fuma=True)
+        setup = replace(setup, settings=replace(setup.settings, array=fuma))
     if writing.holds_turns(out):
         talkers = talkers or 1
     rows = pipe.rows(picked_channels(setup, array, SOURCE, form.channels, channels))

@@ -6,8 +6,8 @@ from typing import Self
 
 from numpy.typing import ArrayLike
 
-from asdl.features.errors import check_range
-from asdl.features.mic_array import SPEED_OF_SOUND, MicArray
+from asdl.features.errors import AsdlError, check_range
+from asdl.features.mic_array import SPEED_OF_SOUND
 from asdl.features.samples import Samples
 from asdl.models.inference.predictor import FPS, Predictor
 from asdl.models.locating.faults import Source
@@ -16,6 +16,7 @@ from asdl.models.locating.setup import Setup
 from asdl.models.locating.sound import AudioSound
 from asdl.models.locating.stream import Stream
 from asdl.models.locating.tracks import Found
+from asdl.pipeline.corpus.named_arrays import array_of
 from asdl.pipeline.messages import log
 
 _SOURCE = Path("The audio")  # in messages
@@ -26,10 +27,16 @@ class Locator:
 
     Parameters
     ----------
-    mics : array_like, shape (channels, 3)
+    mics : array_like, shape (channels, 3), optional
         Coordinates in metres: x forward, y left, z up.
     sample_rate : int
         In Hz.
+    array : {"ambix", "fuma", "head"} or path, optional
+        In place of `mics`: an array by name, or a SOFA file of its measured responses.
+    body : {"sphere"}, optional
+        The microphones are in the surface of a rigid sphere.
+    overhead : bool
+        A flat array hangs above the talkers.
     talkers : int, optional
         Find up to this many at once, and number them. By default one, with a row for each frame.
     model : {"steered", "srp"}
@@ -53,20 +60,25 @@ class Locator:
 
     def __init__(
         self,
-        mics: ArrayLike,
-        sample_rate: int,
+        mics: ArrayLike | None = None,
+        sample_rate: int | None = None,
         *,
+        array: str | os.PathLike[str] | None = None,
+        body: str | None = None,
+        overhead: bool = False,
         talkers: int | None = None,
         model: str = "steered",
         fps: float = FPS,
         speed_of_sound: float = SPEED_OF_SOUND,
         device: str = "cpu",
     ) -> None:
-        array = MicArray.at(mics, speed_of_sound)
+        layout = array_of(mics, array, body, overhead, speed_of_sound)
+        if sample_rate is None:
+            raise AsdlError("A Locator needs the audio's sample_rate. Give it in Hz.")
         check_range("sample_rate", sample_rate, 8000, 384_000)
         check_range("fps", fps, 1, 1000)
         predictor = Predictor.named(None, model, device)
-        self._use(predictor, predictor.for_audio(array, sample_rate, _SOURCE, fps), talkers)
+        self._use(predictor, predictor.for_audio(layout, sample_rate, _SOURCE, fps), talkers)
 
     def _use(self, predictor: Predictor, setup: Setup, talkers: int | None) -> None:
         predictor.check_talkers(talkers, "A Locator")
@@ -80,6 +92,9 @@ class Locator:
         *,
         mics: ArrayLike | None = None,
         sample_rate: int | None = None,
+        array: str | os.PathLike[str] | None = None,
+        body: str | None = None,
+        overhead: bool = False,
         talkers: int | None = None,
         device: str | None = None,
     ) -> Self:
@@ -92,6 +107,8 @@ class Locator:
         mics : array_like, shape (channels, 3), optional
         sample_rate : int, optional
             Another array or rate than the run's, if its model is "steered" or "srp".
+        array, body, overhead : optional
+            As for the constructor, to describe another array.
         talkers : int, optional
             As for the constructor. More than 1 needs a run of "steered".
         device : str, optional
@@ -105,9 +122,10 @@ class Locator:
         >>> found.azimuth.shape
         (75,)
         """
-        array = None if mics is None else MicArray.at(mics)
+        is_own = mics is None and not (array or body or overhead)
+        layout = None if is_own else array_of(mics, array, body, overhead)
         predictor, locator = Predictor.named(run, None, device), cls.__new__(cls)
-        locator._use(predictor, predictor.for_audio(array, sample_rate, _SOURCE), talkers)
+        locator._use(predictor, predictor.for_audio(layout, sample_rate, _SOURCE), talkers)
         return locator
 
     def __call__(self, audio: ArrayLike) -> Found:
@@ -122,7 +140,8 @@ class Locator:
         -------
         Found
         """
-        samples = Samples(audio, self._setup.settings.array.channels)
+        array = self._setup.settings.array
+        samples = Samples(audio, array.channels, is_fuma=array.fuma)
         sound = AudioSound(self._setup, samples.count, samples.read)
         located = locate(self._estimator, sound, self._source, self._talkers)
         for message in located.health.messages:

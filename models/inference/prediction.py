@@ -27,6 +27,9 @@ def predict(
     line: str | None = None,
     circle: str | None = None,
     first_azimuth: float = 0.0,
+    array: str | os.PathLike[str] | None = None,
+    body: str | None = None,
+    overhead: bool = False,
     channels: Sequence[int] | None = None,
     manifest: str | os.PathLike[str] | None = None,
     store: str | os.PathLike[str] | None = None,
@@ -56,6 +59,12 @@ def predict(
         Or an evenly spaced array, as "8:35cm" from right to left or "4:65mm" anticlockwise.
     first_azimuth : float
         The azimuth of the circle's channel 1, in degrees.
+    array : {"ambix", "fuma", "head"} or path, optional
+        Or an array by name, or a SOFA file of its measured responses.
+    body : {"sphere"}, optional
+        The microphones are in the surface of a rigid sphere.
+    overhead : bool
+        A flat array hangs above the talkers.
     channels : sequence of int, optional
         The channels of `audio` that are the microphones, counted from 1.
     manifest : path, optional
@@ -99,7 +108,8 @@ def predict(
         raise AsdlError("Give one of: audio files, --manifest and --store.")
     if (snr != CLEAN and not store) or (split and audio):
         raise AsdlError("--snr needs --store, and --split needs --store or --manifest.")
-    if (channels or geometry or units or line or circle or first_azimuth) and not audio:
+    described = geometry, units, line, circle, first_azimuth, array, body, overhead
+    if (channels or any(described)) and not audio:
         raise AsdlError(
             "--channels and the array's options are for audio files. A manifest or store "
             "has its own array."
@@ -108,8 +118,8 @@ def predict(
         raise AsdlError("--beams needs the audio, and a store holds none. Give --manifest.")
     predictor = Predictor.named(run, model, device)
     if audio:
-        array = predictor.array(geometry, units, line, circle, first_azimuth)
-        takes = list(in_files(predictor, [Path(path) for path in audio], array, channels))
+        paths = [Path(path) for path in audio]
+        takes = list(in_files(predictor, paths, predictor.array(*described), channels))
     else:
         from asdl.models.inference import corpora  # which a bare file need not wait for
 

@@ -88,13 +88,18 @@ class Predictor:
         line: str | None,
         circle: str | None,
         first_deg: float,
+        name: str | os.PathLike[str] | None,
+        body: str | None,
+        overhead: bool,
     ) -> Geometry | None:
         """The array that the options describe. None stands for the run's own."""
         if (units and not table) or (first_deg and not circle):
             raise AsdlError("--units is for --geometry, and --first-azimuth for --circle.")
-        if self.trained and not (table or line or circle):
+        if self.trained and not (table or line or circle or name or body or overhead):
             return None
-        return coordinates.described(table, units, line, circle, first_deg, small_is_metres=True)
+        return coordinates.described(
+            table, units, line, circle, first_deg, name, body, overhead, small_is_metres=True
+        )
 
     def whole_array(self, settings: Settings) -> Setup:
         """For a model that suits any array."""
@@ -116,6 +121,11 @@ class Predictor:
             return self.estimator.suited(self.whole_array(settings))
         own, learnt = self.trained.setup, self.trained.settings
         sample_rate = sample_rate or learnt.transform.sample_rate
+        if array and array.ambisonic and learnt.array.ambisonic:  # in either order of channels
+            learnt = replace(
+                learnt, array=replace(learnt.array, fuma=array.fuma, overhead=array.overhead)
+            )
+            own, array = replace(own, settings=learnt), None
         if not array and sample_rate == learnt.transform.sample_rate:
             return own
         if not self.estimator.any_array:

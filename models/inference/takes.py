@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from asdl.features.errors import AsdlError
-from asdl.features.mic_array import MicArray
 from asdl.models.inference.predictor import Predictor
 from asdl.models.locating.faults import Source
 from asdl.models.locating.setup import Setup
@@ -55,7 +54,7 @@ def in_files(
     paths = list(dict.fromkeys(paths))
     if channels is not None:
         channels = parse_channels(comma_text(channels))
-    mic_array = MicArray.at(array.positions) if array else None
+    mic_array = array.array if array else None
     stems_differ = len({path.stem for path in paths}) == len(paths)
     by_rate: dict[int, Setup] = {}
     for path in paths:
@@ -66,7 +65,7 @@ def in_files(
             by_rate[audio.sample_rate] = predictor.for_audio(mic_array, audio.sample_rate, path)
         setup = by_rate[audio.sample_rate]
         picked = picked_channels(setup, array, path, audio.channels, channels)
-        audio = audio.for_array(picked, is_ambisonic=setup.settings.array.ambisonic)
+        audio = audio.for_array(picked, setup.settings.array)
         name = os.fsencode(path.stem if stems_differ else path).decode(errors="replace")
         yield Take(name, setup, audio)
 

@@ -38,6 +38,7 @@ class Stream:
         self, estimator: Estimator, setup: Setup, source: Source, talkers: int | None
     ) -> None:
         self._channels, self._fps = setup.settings.array.channels, setup.fps
+        self._is_fuma = setup.settings.array.fuma
         self._feed, self._watch = SpectraFeed(setup, FRAMES // FRAMES_A_STEP), Watch(setup)
         self._estimate = estimator.live(setup, talkers or 1)
         self._rows = rows_of(self._fps, talkers, live=True)
@@ -66,7 +67,7 @@ class Stream:
             raise AsdlError("This stream is closed. Start another with Locator.stream().")
         if np.shape(block) == (self._channels, 0):
             return self._nothing
-        samples = Samples(block, self._channels, self._samples)
+        samples = Samples(block, self._channels, self._samples, is_fuma=self._is_fuma)
         audio = samples.read(0, samples.count)
         self._samples += samples.count
         pieces = list(map(self._found, self._feed.push(audio)))

@@ -20,7 +20,9 @@ def _bound(task: Task) -> dict[str, Any]:
     """Under the names that messages use."""
     views, classes = task.labelling.views, task.labelling.events.classes
     labels = {"classes": classes, "views": views.count, "image width": views.width}
-    return plain_settings(task.settings, task.name, task.labelling.field_of_view_deg) | labels
+    plain = plain_settings(task.settings, task.name, task.labelling.field_of_view_deg)
+    plain.pop("fuma", None)  # which is AmbiX by the time that a network hears it
+    return plain | labels
 
 
 def differences(

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from asdl.features.arrays import Floats
+from asdl.features.bodies.measured import Measurements
 from asdl.features.errors import AsdlError
 from asdl.features.planes import Plane, Subset
 from asdl.features.registry import planes_of
@@ -18,7 +19,7 @@ from asdl.pipeline.corpus.labelling import Events, Labelling, Views
 from asdl.pipeline.store.plain_settings import plain_settings, settings_from_plain
 from asdl.pipeline.store.scaling import Scaler
 
-FORMAT = 2
+FORMAT = 3
 
 
 def check_format(path: Path, found: Any) -> None:
@@ -80,13 +81,15 @@ class Checkpoint:
 
     def save(self, path: Path) -> None:
         view_deg = self.labelling.field_of_view_deg
-        plain = {
+        plain: dict[str, Any] = {
             "subset": [mic + 1 for mic in self.subset],
             "settings": plain_settings(self.settings, self.task.name, view_deg),
             "views": self.labelling.views.model_dump(),
             "events": self.labelling.events.model_dump(),
             "scaler": vars(self.scaler),
         }
+        if isinstance(body := self.settings.array.body, Measurements):
+            plain["measurements"] = [body.directions, body.impulses, body.sample_rate]
         rest = {name: value for name, value in vars(self).items() if name != "labelling"}
         torch_file.write(path, rest | plain)
 
@@ -96,7 +99,9 @@ class Checkpoint:
         try:
             saved = torch_file.read(content)
             check_format(path, saved["format"])
-            settings, task, field_of_view_deg = settings_from_plain(saved["settings"])
+            settings, task, field_of_view_deg = settings_from_plain(
+                saved["settings"], lambda _: Measurements(*saved.pop("measurements"))
+            )
             views = Views.model_validate(saved.pop("views"))
             events = Events.model_validate(saved.pop("events", {}))
             rich = {

@@ -34,6 +34,9 @@ def show(
     line: str | None = None,
     circle: str | None = None,
     first_azimuth: float = 0.0,
+    array: str | os.PathLike[str] | None = None,
+    body: str | None = None,
+    overhead: bool = False,
     channels: Sequence[int] | None = None,
     model: str | None = None,
     talkers: int | None = None,
@@ -60,7 +63,8 @@ def show(
         These three are by default the run's, or the best that the store has.
     start, seconds : float
         The stretch to draw, in seconds.
-    geometry, units, line, circle, first_azimuth, channels, model, talkers : optional
+    geometry, units, line, circle, first_azimuth, array, body, overhead : optional
+    channels, model, talkers : optional
         For an audio file, as `predict` takes them.
 
     Returns
@@ -81,16 +85,17 @@ def show(
         if not path.suffix and not path.exists():
             known = ", ".join(PICTURES)
             raise AsdlError(f"There is no picture {str(path)!r}. Give {known}, or an audio file.")
+    described = geometry, units, line, circle, first_azimuth, array, body, overhead
     if paths:
         if len(paths) > 1 or set(names) - {"map"} or store or manifest:
             raise AsdlError(
                 "An audio file has only a map. Give one file, and no store or manifest."
             )
         predictor = Predictor.named(run, model, "cpu")
-        array = predictor.array(geometry, units, line, circle, first_azimuth)
-        figure = audio_map(predictor, paths[0], array, channels, start, seconds, talkers)
+        layout = predictor.array(*described)
+        figure = audio_map(predictor, paths[0], layout, channels, start, seconds, talkers)
         return [_save(figure, Path(out), "map")]
-    if geometry or line or circle or channels or model or talkers:
+    if any(described) or channels or model or talkers:
         raise AsdlError(
             "The array's options, --model and --talkers are for an audio file. Name one."
         )

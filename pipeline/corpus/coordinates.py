@@ -1,4 +1,4 @@
-"""Microphone coordinates from a table or a NumPy file, or of a line or circle."""
+"""Microphone coordinates from a table or a NumPy file, or of a line, a circle or a name."""
 
 import os
 import re
@@ -13,6 +13,8 @@ import numpy as np
 from asdl.features import geometry
 from asdl.features.arrays import Doubles
 from asdl.features.errors import AsdlError
+from asdl.features.mic_array import MicArray
+from asdl.pipeline.corpus.named_arrays import ArrayName, array_of
 from asdl.pipeline.io.tables import Table, bare_table, find_table
 from asdl.pipeline.io.text import plain_number, read_text
 from asdl.pipeline.messages import counted
@@ -30,19 +32,23 @@ _ASK_FOR_HEADER = "Save it as text with a row for each microphone, under a heade
 
 @dataclass(frozen=True)
 class Geometry:
-    positions: Doubles  # (microphone, xyz) in metres
+    array: MicArray
     channels: list[int] | None = None  # what a `channel` column says of each, in rising order
 
+    @property
+    def positions(self) -> Doubles:
+        return self.array.positions
+
     def check_channels(self, given: Sequence[int] | None) -> None:
-        if given and len(given) != len(self.positions):
+        if given and len(given) != self.array.channels:
             raise AsdlError(
                 f"--channels lists {counted(len(given), 'channel')}, and the geometry has "
-                f"{counted(len(self.positions), 'microphone')}. Give one for each."
+                f"{counted(self.array.channels, 'microphone')}. Give one for each."
             )
 
     def picked(self, path: Path | str, count: int, given: Sequence[int] | None) -> list[int] | None:
         """Which of a file's channels are the microphones, from 1; or None if all of them are."""
-        mics = len(self.positions)
+        mics = self.array.channels
         self.check_channels(given)
         if count < mics:
             raise AsdlError(
@@ -72,17 +78,24 @@ def described(
     as_line: str | None,
     as_circle: str | None,
     first_deg: float,
+    name: ArrayName | None = None,
+    body: str | None = None,
+    overhead: bool = False,
     *,
     small_is_metres: bool = False,
 ) -> Geometry:
-    """From the options --geometry, --units, --line, --circle and --first-azimuth."""
-    if table and not as_line and not as_circle:
-        return read_geometry(Path(table), units, small_is_metres=small_is_metres)
-    if as_line and not table and not as_circle:
-        return Geometry(line(as_line))
-    if as_circle and not table and not as_line:
-        return Geometry(circle(as_circle, first_deg))
-    raise AsdlError("Describe the array with one of --geometry, --line and --circle.")
+    """From --geometry, --units, --line, --circle, --first-azimuth, --array, --body, --overhead."""
+    if sum(map(bool, (table, as_line, as_circle, name))) != 1:
+        raise AsdlError("Describe the array with one of --geometry, --line, --circle and --array.")
+    mics, channels = None, None
+    if table:
+        read = read_geometry(Path(table), units, small_is_metres=small_is_metres)
+        mics, channels = read.positions, read.channels
+    elif as_line:
+        mics = line(as_line)
+    elif as_circle:
+        mics = circle(as_circle, first_deg)
+    return Geometry(array_of(mics, name or None, body, overhead), channels)
 
 
 def read_geometry(path: Path, units: str | None, *, small_is_metres: bool = False) -> Geometry:
@@ -112,7 +125,7 @@ def read_geometry(path: Path, units: str | None, *, small_is_metres: bool = Fals
         )
     metres = (positions * UNITS[stated.pop()]).round(9)
     try:
-        return Geometry(geometry.checked_positions(metres), channels)
+        return Geometry(MicArray.at(metres), channels)
     except AsdlError as error:
         raise AsdlError(f"{path}: {error}") from None
 

@@ -47,22 +47,22 @@ def check_band(source: str | Path, end_hz: float, settings: Settings) -> None:
 def open_corpus(path: Path) -> Corpus:
     """Read the manifest and every audio header."""
     manifest = read_manifest(path)
-    array = manifest.array
+    array, layout = manifest.array, manifest.layout
     found: dict[str, Audio] = {}
     users: dict[str, Recording] = {}
     for recording in manifest.recordings:
         try:
             audio = inspect_audio([beside(path, name) for name in recording.audio])
-            audio = audio.for_array(array.picked, is_ambisonic=array.format is not None)
+            audio = audio.for_array(array.picked, layout)
         except AsdlError as error:
             raise AsdlError(f"{path}, recording {recording.id!r}: {error}") from None
         found[recording.id] = audio
         first = next(iter(found.values()))
-        if audio.channels != array.count:
+        if audio.channels != layout.channels:
             raise AsdlError(
                 f"{audio.paths[0]}: recording {recording.id!r} has {audio.channels} channels, but "
-                f"{path} lists {array.count} microphones. Give one row of mics a channel, or pick "
-                "the microphones' channels in `array`, as in `channels: 2..5`."
+                f"{path} lists {layout.channels} microphones. Give one row of mics a channel, or "
+                "pick the microphones' channels in `array`, as in `channels: 2..5`."
             )
         if audio.sample_rate != first.sample_rate:
             raise AsdlError(

@@ -14,16 +14,18 @@ from pydantic import (
     Field,
     PlainSerializer,
     PlainValidator,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
 
 from asdl.features.errors import AsdlError
-from asdl.features.geometry import MAX_APERTURE_M, MAX_MICS, checked_positions
+from asdl.features.geometry import MAX_APERTURE_M, MAX_MICS
 from asdl.features.mic_array import SPEED_OF_SOUND, MicArray
 from asdl.features.planes import Subset
 from asdl.features.settings import DIAGONAL_LOADING, Settings
 from asdl.pipeline.corpus.labelling import Events, Labelling, Views
+from asdl.pipeline.corpus.named_arrays import array_of, is_sofa
 from asdl.pipeline.corpus.noises import Noise, Snrs, by_lower_case_name, check_known
 from asdl.pipeline.corpus.selection import CLEAN, parse_channels, parse_snrs
 from asdl.pipeline.corpus.transform_section import TransformSection
@@ -32,7 +34,7 @@ from asdl.pipeline.io.text import plain_number
 from asdl.pipeline.io.yamlfile import Lowered, Number, OneOrMore, Section, read_yaml
 
 MAX_RECORDINGS = 200_000
-_ARRAY_FORMS = ({"mics"}, {"mics", "body"}, {"aperture"}, {"format"})
+_ARRAY_FORMS = ({"mics"}, {"mics", "body"}, {"aperture"}, {"format"}, {"name"})
 
 
 def _fraction(value: Any) -> Fraction:
@@ -74,35 +76,48 @@ Split = Literal["train", "val", "test"]
 
 
 class Array(Section):
-    """Give `mics`; or `channels` and `aperture` if their places are unknown; or `format`.
+    """Give `mics`; `channels` and `aperture` if their places are unknown; `name`; or `format`.
 
     With any of these, a list as `channels` picks the array's channels from those of the files.
     """
 
     format: Annotated[Literal["foa"], Lowered] | None = None
+    name: Name | None = None  # once it is read from a manifest, a SOFA file's whole path
     mics: list[Annotated[list[Number], AfterValidator(_three)]] | None = None
     body: Annotated[Literal["sphere"], Lowered] | None = None
+    overhead: bool = False
     channels: Annotated[int | list[int], BeforeValidator(_count_or_channels)] | None = None
     aperture: Annotated[Number, Field(gt=0, le=MAX_APERTURE_M)] | None = None
     subsets: dict[str, Annotated[list[int], OneOrMore]] = Field(default_factory=dict)
 
+    @field_validator("name")
+    @classmethod
+    def _beside_manifest(cls, name: str, info: ValidationInfo) -> str:
+        if not is_sofa(name):
+            return name.strip().lower()
+        return str(beside(info.context, name)) if isinstance(info.context, Path) else name
+
     @model_validator(mode="after")
     def _check(self) -> Self:
-        form = self.model_fields_set - {"subsets", "channels"}
+        form = self.model_fields_set - {"subsets", "channels", "overhead"}
         if form not in _ARRAY_FORMS or (self.aperture and not self.channels):
-            raise ValueError("give mics, one [x, y, z] a channel; channels and aperture; or format")
-        if self.mics is not None:
-            checked_positions(self.mics)
-        if self.channels and not self.aperture and len(self.picked or ()) != self.count:
             raise ValueError(
-                f"channels is {self.channels}, and the array has {self.count}. List the file's "
+                "give mics, one [x, y, z] a channel, and any body; channels and aperture; "
+                "name; or format"
+            )
+        if self.overhead and self.aperture:
+            raise ValueError("overhead needs the microphones' places. Give mics, or leave it out.")
+        count = self.count
+        if self.channels and not self.aperture and len(self.picked or ()) != count:
+            raise ValueError(
+                f"channels is {self.channels}, and the array has {count}. List the file's "
                 "channel for each, as in [2, 3, 4, 5] or 2..5; or leave channels out."
             )
         for name, channels in self.subsets.items():
-            valid = set(channels) & set(range(1, self.count + 1))
+            valid = set(channels) & set(range(1, count + 1))
             if not channels or len(valid) < len(channels):
                 raise ValueError(
-                    f"subset {name} is {channels}. List channels from 1 to {self.count}, "
+                    f"subset {name} is {channels}. List channels from 1 to {count}, "
                     "each at most once."
                 )
             if name.isdecimal() and int(name) != len(channels):
@@ -114,11 +129,7 @@ class Array(Section):
 
     @property
     def count(self) -> int:
-        if self.format:
-            return MicArray.first_order_ambisonics().channels
-        if isinstance(self.channels, int) and not self.mics:
-            return self.channels
-        return len(self.mics or self.picked or ())
+        return self.layout(SPEED_OF_SOUND).channels
 
     @property
     def picked(self) -> list[int] | None:
@@ -126,11 +137,16 @@ class Array(Section):
         return self.channels if isinstance(self.channels, list) else None
 
     def layout(self, speed_of_sound: float) -> MicArray:
-        if self.format:
-            return MicArray.first_order_ambisonics(speed_of_sound)
-        if self.mics:
-            return MicArray.at(self.mics, speed_of_sound, self.body)
-        return MicArray.unplaced(self.count, self.aperture or 0, speed_of_sound)
+        if self.aperture:
+            count = self.channels if isinstance(self.channels, int) else len(self.picked or ())
+            return MicArray.unplaced(count, self.aperture, speed_of_sound)
+        name = "ambix" if self.format else self.name
+        return array_of(self.mics, name, self.body, self.overhead, speed_of_sound)
+
+    def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
+        """As for `Rig`."""
+        unused = [("name", None), ("body", None), ("overhead", False)]
+        return (field for field in super().__repr_args__() if field not in unused)
 
     @property
     def named_subsets(self) -> dict[str, Subset]:
@@ -206,10 +222,15 @@ class Rig(Section):
         return (field for field in super().__repr_args__() if field not in unused)
 
     def without_picking(self) -> Self:
-        """The rig for files that hold only the array's own channels."""
+        """The rig for files that hold only the array's own channels, and ambisonics as AmbiX."""
         channels = self.array.count if self.array.aperture else None
-        array = self.array.model_copy(update={"channels": channels})
+        name = "ambix" if self.layout.fuma else self.array.name
+        array = self.array.model_copy(update={"channels": channels, "name": name})
         return self.model_copy(update={"array": array})
+
+    @property
+    def layout(self) -> MicArray:
+        return self.array.layout(self.speed_of_sound)
 
     @property
     def labelling(self) -> Labelling:
@@ -218,7 +239,7 @@ class Rig(Section):
     def settings(self, sample_rate: int, band: tuple[float, float] | None = None) -> Settings:
         """The feature settings for audio at this rate. The manifest's own band comes first."""
         return Settings.derive(
-            self.array.layout(self.speed_of_sound),
+            self.layout,
             sample_rate=sample_rate,
             fps=self.fps,
             sector_deg=self.field_of_view,

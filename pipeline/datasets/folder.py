@@ -5,11 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from asdl.features.arrays import Doubles
 from asdl.features.errors import AsdlError
 from asdl.features.geometry import distances_m, line_axis_deg
+from asdl.features.mic_array import MicArray
 from asdl.pipeline.corpus import coordinates
 from asdl.pipeline.corpus.coordinates import Unit
 from asdl.pipeline.corpus.labels.talker_files import (
@@ -18,6 +18,7 @@ from asdl.pipeline.corpus.labels.talker_files import (
     recordings_labelled,
 )
 from asdl.pipeline.corpus.manifest import Recording, Rig
+from asdl.pipeline.corpus.named_arrays import is_sofa
 from asdl.pipeline.corpus.selection import comma_text, parse_channels
 from asdl.pipeline.datasets.draft import Draft, existing_folder
 from asdl.pipeline.datasets.takes import TakeFiles, find_takes, visible_files
@@ -127,9 +128,10 @@ def _splits(names: list[str], labelled: list[str]) -> dict[str, str]:
     return dict.fromkeys(names, "test") | dict(zip(drawn, chosen, strict=False)) | named
 
 
-def _widest_field_of_view(positions: Doubles) -> int:
-    axis_deg = line_axis_deg(positions)
-    if axis_deg is not None and abs(axis_deg - 90) > 1:
+def _widest_field_of_view(array: MicArray) -> int:
+    axis_deg = line_axis_deg(array.positions) if array.is_placed else None
+    slack_deg = 10 if array.body else 1  # measured ears are never quite opposite
+    if axis_deg is not None and abs(axis_deg - 90) > slack_deg:
         raise AsdlError(
             f"The microphones lie on a line at {axis_deg:.0f}°, and hear both its sides alike. "
             "Put the line along y, so that it faces x; or give --field-of-view."
@@ -149,6 +151,9 @@ def import_folder(
     line: str | None = None,
     circle: str | None = None,
     first_azimuth: float = 0.0,
+    array: str | Path | None = None,
+    body: Literal["sphere"] | None = None,
+    overhead: bool = False,
     channels: str | Sequence[int] | None = None,
     labels: str | Path | None = None,
     fps: str | float | None = None,
@@ -158,7 +163,7 @@ def import_folder(
 ) -> Path:
     """Import a folder of your own audio and labels.
 
-    Describe the array in one of three ways: by a geometry file, as a line or as a circle.
+    Describe the array in one of four ways: by a geometry file, as a line, as a circle or by name.
 
     Parameters
     ----------
@@ -178,6 +183,12 @@ def import_folder(
         An evenly spaced circle, as COUNT:DIAMETER, such as 4:65mm. Channels run anticlockwise.
     first_azimuth : float
         The azimuth of the circle's channel 1, in degrees.
+    array : str or pathlib.Path, optional
+        An array by name: ambix, fuma or head. Or a .sofa file of its measured responses.
+    body : {"sphere"}, optional
+        The microphones are in the surface of a rigid sphere.
+    overhead : bool
+        A flat array hangs above the talkers.
     channels : str or list of int, optional
         The audio's channels that are the microphones, counted from 1, such as 2..5 or 2,3,5. By
         default all of them.
@@ -211,15 +222,17 @@ def import_folder(
     label_root = Path(labels) if labels else root
     if not label_root.exists():
         raise AsdlError(f"There is no folder or file {labels}. Check the path.")
-    array = coordinates.described(geometry, units, line, circle, first_azimuth)
+    described = coordinates.described(
+        geometry, units, line, circle, first_azimuth, array, body, overhead
+    )
     if width and not field_of_view:
         raise AsdlError("Labels in pixels need the camera's --field-of-view.")
-    draft, positions = Draft.at(out, overwrite=overwrite), array.positions
+    draft, layout = Draft.at(out, overwrite=overwrite), described.array
 
     given = None if channels is None else parse_channels(comma_text(channels))
-    array.check_channels(given)
-    takes = find_takes(root, len(positions), given or array.channels)
-    picks = [array.picked(take.paths[0], take.channels, given) for take in takes.values()]
+    described.check_channels(given)
+    takes = find_takes(root, layout.channels, given or described.channels)
+    picks = [described.picked(take.paths[0], take.channels, given) for take in takes.values()]
     picked = next(filter(None, picks), None)
     if picked and not given:
         log.info(f"The microphones are channels {', '.join(map(str, picked))}, counting from 1.")
@@ -234,15 +247,20 @@ def import_folder(
     if fps is None and (path := next(filter(counts_frames, distinct), None)):
         raise AsdlError(f"{path} counts in frames. Say how many there are a second: --fps 30.")
     if field_of_view is None:
-        field_of_view = _widest_field_of_view(positions)
-    across_mm = 1000 * distances_m(positions).max()
-    log.info(
-        f"The array has {counted(len(positions), 'microphone')}, and is {across_mm:.0f} mm across."
-    )
-    rig: dict[str, Any] = {
+        field_of_view = _widest_field_of_view(layout)
+    if array:
+        section: dict[str, Any] = {"name": str(array)}
+    else:
+        section = {"mics": layout.positions.tolist(), "body": body}
+        mics, across_mm = (
+            counted(layout.channels, "microphone"),
+            1000 * distances_m(layout.positions).max(),
+        )
+        log.info(f"The array has {mics}, and is {across_mm:.0f} mm across.")
+    tree = {
         "fps": 30 if fps is None else fps,
         "field_of_view": field_of_view,
-        "array": {"mics": (positions + 0.0).tolist(), "channels": picked},
+        "array": section | {"overhead": overhead, "channels": picked},
         "views": {"count": views, "width": width},
     }
     splits = _splits(list(takes), list(label_files))
@@ -252,4 +270,8 @@ def import_folder(
         if name in label_files:
             entry["labels"] = draft.name_of(label_files[name])
         recordings.append(validated(entry, Recording, take.paths[0]))
-    return draft.write(validated(rig, Rig, "The options"), recordings, _HEADING)
+    rig = validated(tree, Rig, "The options")
+    if array and is_sofa(array):
+        beside_draft = rig.array.model_copy(update={"name": draft.name_of(Path(array))})
+        rig = rig.model_copy(update={"array": beside_draft})
+    return draft.write(rig, recordings, _HEADING)

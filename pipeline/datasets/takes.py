@@ -13,7 +13,7 @@ from asdl.pipeline.io.audio import inspect_audio
 from asdl.pipeline.io.files import is_litter
 from asdl.pipeline.messages import counted, log
 
-_AUDIO = (".wav", ".flac", ".rf64", ".w64")
+_AUDIO = (".wav", ".flac", ".rf64", ".w64", ".amb")
 _NUMBER_LAST = re.compile(
     r"(?i)(?P<take>.*?)[\s._-]*"
     r"(?:(?<![a-z])(?P<word>channel|ch|mic|track|tr)[\s._-]*)?(?P<number>\d{1,4})"

@@ -43,7 +43,9 @@ def choose_recipe(
     needed_width = settings.width
     if settings.is_met_by(old.settings) and manifest.transform.allows(old.settings.transform):
         needed_width = _widened(settings, directions).width
-        settings = old.settings
+        # The manifest's measurements are the same as the store's, and can repair those.
+        array = replace(old.settings.array, body=settings.array.body)
+        settings = replace(old.settings, array=array)
     task, view_deg = manifest.task, manifest.field_of_view
     wanted = replace(old, settings=settings, task=task, field_of_view_deg=view_deg, **given)
     if wanted == old:
@@ -63,7 +65,7 @@ def choose_recipe(
                 f"{settings.transform.window}. For this manifest's width of {needed_width}, give "
                 "another --store."
             )
-        return old
+        return wanted
     if not overwrite:
         raise AsdlError(
             f"{store} {fault}. Give another --store, or add --overwrite to delete this one's "

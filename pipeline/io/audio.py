@@ -14,6 +14,8 @@ import soundfile
 from asdl.features.arrays import Floats
 from asdl.features.errors import AsdlError
 from asdl.features.kernels.pcm import deinterleaved
+from asdl.features.mic_array import MicArray
+from asdl.features.samples import ambix_from_fuma
 from asdl.features.stft import Read
 from asdl.pipeline.io import wav
 from asdl.pipeline.messages import counted
@@ -25,8 +27,6 @@ _MISSTATED = re.compile(
     r"(?im)^\s*(riff|riff size|form|data|data size) *: (\d+) \(should be (\d+)\)"
 )
 _TAG_BYTES = 1024  # what a tagger may append to a file without telling its header
-# FuMa's channels are W X Y Z, with W 3 dB down; ACN's are W Y Z X.
-_ACN_FROM_FUMA, _SN3D_GAINS = [0, 2, 3, 1], np.array([[2**0.5], [1], [1], [1]], np.float32)
 
 
 class _SoundFile(soundfile.SoundFile):  # type: ignore[misc]
@@ -71,7 +71,7 @@ class _File:
     sample_rate: int
     channels: int
     samples: int
-    is_fuma: bool
+    is_fuma: bool  # by its own mark
     data: wav.Data | None  # None for what libsndfile must decode
     is_misread: bool  # by libsndfile
 
@@ -100,7 +100,7 @@ class _File:
                 f"{self.path} has the value {samples[channel, at]} in channel {channel + 1} at "
                 f"{(start + at) / self.sample_rate:.3f} s. Export it again with finite samples."
             )
-        return samples[_ACN_FROM_FUMA] * _SN3D_GAINS if self.is_fuma else samples
+        return samples
 
 
 @dataclass(frozen=True)
@@ -108,6 +108,7 @@ class Audio:
     files: tuple[_File, ...]
     file_stamp: str  # changes whenever a file does
     picked: tuple[int, ...] | None = None  # of the files' channels, from 1; None is all, in order
+    is_fuma: bool = False  # by the file's mark or the array's word; `open` reads it as AmbiX
 
     @property
     def paths(self) -> tuple[Path, ...]:
@@ -138,7 +139,7 @@ class Audio:
     def stamp(self) -> str:
         """Changes whenever the samples may: with a file, or with the way in which it is read."""
         parts = [self.file_stamp]
-        if any(file.is_misread or file.is_fuma for file in self.files):
+        if self.is_fuma or any(file.is_misread for file in self.files):
             parts.append("converted")
         if self.picked:
             parts.append("channels:" + ",".join(map(str, self.picked)))
@@ -149,22 +150,23 @@ class Audio:
         number = self.picked[channel] if self.picked else channel + 1
         return f"{self.paths[number - 1 if len(self.files) > 1 else 0]}: channel {number}"
 
-    def for_array(self, picked: Sequence[int] | None, *, is_ambisonic: bool) -> "Audio":
+    def for_array(self, picked: Sequence[int] | None, array: MicArray) -> "Audio":
         """The array's own channels: those picked, counted from 1, or else all."""
         count = self._file_channels
-        if self.files[0].is_fuma and (picked or not is_ambisonic):
+        if self.files[0].is_fuma and (picked or not array.ambisonic):
             raise AsdlError(
-                f"{self.paths[0]} is ambisonic B-format. It suits only `array: {{format: foa}}`, "
-                "with no channels picked."
+                f"{self.paths[0]} is ambisonic B-format. It suits only an ambisonic array, "
+                "such as `--array fuma` or `array: {name: fuma}`, with no channels picked."
             )
+        audio = replace(self, is_fuma=self.is_fuma or array.fuma)
         if not picked or list(picked) == list(range(1, count + 1)):
-            return self
+            return audio
         if max(picked) > count:
             raise AsdlError(
                 f"{self.paths[0]}: the recording has {counted(count, 'channel')}, so channel "
                 f"{max(picked)} cannot be picked. Give channels from 1 to {count}."
             )
-        return replace(self, picked=tuple(picked))
+        return replace(audio, picked=tuple(picked))
 
     @contextmanager
     def open(self) -> Iterator[Read]:
@@ -174,7 +176,9 @@ class Audio:
             def read(start: int, stop: int) -> Floats:
                 parts = [reader(start, stop) for reader in readers]
                 samples = np.concatenate(parts) if len(parts) > 1 else parts[0]
-                return samples[np.subtract(self.picked, 1)] if self.picked else samples
+                if self.picked:
+                    samples = samples[np.subtract(self.picked, 1)]
+                return ambix_from_fuma(samples) if self.is_fuma else samples
 
             yield read
         if _stamp(self.paths) != self.file_stamp:
@@ -196,7 +200,7 @@ def inspect_audio(paths: Sequence[Path]) -> Audio:
                 f"{first.path} has {first.samples} at {first.sample_rate} Hz. Give mono files of "
                 "one length and rate."
             )
-    return Audio(files, _stamp(paths))
+    return Audio(files, _stamp(paths), is_fuma=first.is_fuma)
 
 
 def sound_files(folder: Path) -> list[Path]:
@@ -215,7 +219,7 @@ def _inspect_file(path: Path) -> _File:
         if not 0 < samples < 2**62:
             raise AsdlError(f"{path} is empty, or does not state its length. Export it again.")
         is_fuma = path.suffix.lower() == ".amb" or bool(data and data.is_fuma)
-        if is_fuma and file.channels != len(_ACN_FROM_FUMA):
+        if is_fuma and file.channels != 4:
             raise AsdlError(
                 f"{path} is FuMa B-format with {counted(file.channels, 'channel')}. Export its "
                 "first order alone: W, X, Y and Z."

@@ -44,6 +44,7 @@ class Form:
     sample_rate: int
     channels: int
     encoding: Encoding
+    is_fuma: bool = False  # by its header
 
     @property
     def frame_bytes(self) -> int:
@@ -125,7 +126,7 @@ class Pipe:
         given = Form(
             sample_rate or form.sample_rate, channels or form.channels, stated or form.encoding
         )
-        if given != form:
+        if given != replace(form, is_fuma=False):
             raise AsdlError(
                 f"{SOURCE} has a header that says {form}. Leave out the options for raw PCM."
             )
@@ -179,9 +180,9 @@ class Pipe:
         at, fmt = 12, b""
         while len(head := self._peek(at + 8)) == at + 8:
             name, size = struct.unpack_from("<4sI", head, at)
-            if name == b"data" and (data := wav.described(fmt)) and not data.is_fuma:
+            if name == b"data" and (data := wav.described(fmt)):
                 [sample_rate] = struct.unpack_from("<I", fmt, 4)
-                return Form(sample_rate, data.channels, data.encoding), at + 8, size
+                return Form(sample_rate, data.channels, data.encoding, data.is_fuma), at + 8, size
             if name == b"data" or at + size > _MOST_HEADER_BYTES:
                 break
             if name == b"fmt ":

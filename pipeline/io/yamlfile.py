@@ -105,8 +105,9 @@ def read_yaml(path: Path, model: type[M]) -> M:
 
 
 def validated(tree: Any, model: type[M], source: object) -> M:
+    """`source` is named in messages, and is the validators' context."""
     try:
-        return model.model_validate(tree)
+        return model.model_validate(tree, context=source)
     except ValidationError as error:
         raise AsdlError(f"{source}: {_explained(error.errors()[0])}") from None
 

@@ -1,12 +1,14 @@
-"""The parts of a store that follow from its recipe alone: geometry, beam weights, plain groups."""
+"""The parts of a store that follow from its recipe alone: the array, beam weights, plain groups."""
 
 from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
+from asdl.features.bodies.measured import Measurements
 from asdl.features.sets import beams
 from asdl.pipeline.store import nodes
+from asdl.pipeline.store.measurements import measurement_files
 from asdl.pipeline.store.records import Recipe, Request
 
 
@@ -16,6 +18,8 @@ def constant_files(root: Path, recipe: Recipe, requests: Iterable[Request]) -> n
         files = nodes.small_array(
             root / "mics", settings.array.positions, ("mic", "axis"), {"unit": "m"}
         )
+    if isinstance(settings.array.body, Measurements):
+        files |= measurement_files(root, settings.array.body)
     for name in ("recordings", "requests", "beams"):
         files |= nodes.group(root / name)
     banks = {demand.planes for request in requests for demand in request.demands}

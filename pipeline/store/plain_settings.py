@@ -4,18 +4,22 @@ Digests are taken of this record, so its keys, and which of them are left out, a
 formats.
 """
 
+from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
+from asdl.features.bodies.measured import Measurements
 from asdl.features.mic_array import MicArray
 from asdl.features.settings import Settings
 from asdl.features.transform import Transform
 
-_LEFT_OUT: dict[str, Any] = {"task": "speaker", "ambisonic": False, "body": None, "overhead": False}
+_LEFT_OUT: dict[str, Any] = {"task": "speaker", "body": None}
+_LEFT_OUT |= {"ambisonic": False, "fuma": False, "overhead": False}
+_MEASURED = "measured "  # and then a digest: the responses themselves are kept beside the record
 
 
 def plain_settings(settings: Settings, task: str, field_of_view_deg: float) -> dict[str, Any]:
-    array, transform = settings.array, settings.transform
+    array, body, transform = settings.array, settings.array.body, settings.transform
     plain = {
         "sample_rate": transform.sample_rate,
         "fps": str(settings.fps),
@@ -30,21 +34,28 @@ def plain_settings(settings: Settings, task: str, field_of_view_deg: float) -> d
         "window": transform.window,
         "task": task,
         "ambisonic": array.ambisonic,
-        "body": array.body,
+        "fuma": array.fuma,
+        "body": _MEASURED + body.digest if isinstance(body, Measurements) else body,
         "overhead": array.overhead,
     }
     return {name: value for name, value in plain.items() if value != _LEFT_OUT.get(name)}
 
 
-def settings_from_plain(plain: dict[str, Any]) -> tuple[Settings, str, float]:
-    """The settings, the task and the field of view."""
+def settings_from_plain(
+    plain: dict[str, Any], measurements: Callable[[str], Measurements]
+) -> tuple[Settings, str, float]:
+    """The settings, the task and the field of view. `measurements` gives those of a digest."""
     plain = _LEFT_OUT | plain
+    body = plain["body"]
+    if body and body.startswith(_MEASURED):
+        body = measurements(body.removeprefix(_MEASURED))
     array = MicArray(
         tuple(map(tuple, plain["mics"])),
         plain["speed_of_sound"],
         plain["ambisonic"],
-        body=plain["body"],
+        body=body,
         overhead=plain["overhead"],
+        fuma=plain["fuma"],
     )
     transform = Transform(
         sample_rate=plain["sample_rate"],

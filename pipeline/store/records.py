@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,6 +16,7 @@ from asdl.pipeline.corpus.labelling import Events, Labelling, Views
 from asdl.pipeline.corpus.labels.talker import most_at_once
 from asdl.pipeline.corpus.selection import noise_and_level
 from asdl.pipeline.store import nodes
+from asdl.pipeline.store.measurements import StoredMeasurements
 from asdl.pipeline.store.noises import Draw, read_draws
 from asdl.pipeline.store.plain_settings import plain_settings, settings_from_plain
 from asdl.pipeline.tasks import CORPUS_TASKS
@@ -50,11 +51,12 @@ class Recipe:
         return plain_settings(self.settings, self.task, self.field_of_view_deg) | own
 
     @classmethod
-    def from_record(cls, record: dict[str, Any]) -> Self:
+    def from_record(cls, record: dict[str, Any], root: Path) -> Self:
         """From the root's record or the catalog's, which in format 1 states no format."""
         rest = dict(record["recipe"])
         own = {name: rest.pop(name) for name in (*_ALWAYS_STATED, *_STATED_IF_SET) if name in rest}
-        return cls(*settings_from_plain(rest), **own, format=record.get("format", 1))
+        settings = settings_from_plain(rest, partial(StoredMeasurements, root))
+        return cls(*settings, **own, format=record.get("format", 1))
 
     @cached_property
     def digest(self) -> str:
@@ -99,7 +101,7 @@ def check_format(root: Path) -> None:
 
 
 def read_recipe(root: Path) -> Recipe:
-    return Recipe.from_record(nodes.read_record(root))
+    return Recipe.from_record(nodes.read_record(root), root)
 
 
 def recording_folder(root: Path, name: str) -> Path:
@@ -157,7 +159,7 @@ class Catalog:
     def read(cls, root: Path) -> Self:
         record = nodes.read_record(root / "catalog")
         return cls(
-            Recipe.from_record(record),
+            Recipe.from_record(record, root),
             {entry["id"]: Entry(**entry) for entry in record["recordings"]},
             {name: tuple(mic - 1 for mic in mics) for name, mics in record["subsets"].items()},
             Views.model_validate(record["views"]),

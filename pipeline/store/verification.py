@@ -149,9 +149,10 @@ def _check_metadata(
     found: Verification,
 ) -> list[Bank]:
     """Returns the banks whose blocks are to be read."""
-    for path, content in constant_files(root, recipe, requests).items():
-        with found.noting():
-            check_constant(path, content)
+    with found.noting():  # measured responses are read from the store itself
+        for path, content in constant_files(root, recipe, requests).items():
+            with found.noting():
+                check_constant(path, content)
     declared = declared_banks(requests)
     all_banks = []
     for name in catalog.entries if catalog else declared:

@@ -28,7 +28,7 @@ from asdl.pipeline.store.stopped import TRASH
 
 # A store's own top level. Whatever else a user keeps there is left alone.
 # The catalog is deleted first, which tells a running reader that the rest is going on purpose.
-_PARTS = ("catalog", "recordings", "requests", "beams", "mics", "noises")
+_PARTS = ("catalog", "recordings", "requests", "beams", "mics", "body", "noises")
 EARLIER_SALSA = (
     "has salsa as asdl 0.2.0 defined it, which is read but not extracted. For today's, extract to "
     "a new --store, or first `asdl remove --features salsa`."
@@ -80,7 +80,7 @@ def inspect_store(root: Path) -> Contents:
 def stored_recipe(root: Path) -> Recipe | None:
     """From the root, or from the catalog's spare copy."""
     record = nodes.intact_record(root) or nodes.intact_record(root / "catalog")
-    return Recipe.from_record(record) if record else None
+    return Recipe.from_record(record, root) if record else None
 
 
 def claim(root: Path, catalog: Catalog) -> None:
