@@ -91,7 +91,10 @@ class MicArray:
 
     def require_positions(self, purpose: str) -> None:
         if self.ambisonic:
-            raise AsdlError(f"{purpose} needs spaced microphones, and the array is ambisonic.")
+            raise AsdlError(
+                f"{purpose} needs microphones that are apart, and ambisonic channels are at one "
+                "point. Give the capsules' own signals, with their coordinates."
+            )
         if not self.is_placed:
             raise AsdlError(
                 f"{purpose} needs the microphones' coordinates, and the manifest has none. Give "

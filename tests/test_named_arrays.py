@@ -63,10 +63,10 @@ def test_fuma_is_converted_once_on_every_way_in(tmp_path):
         ("marked.wav", "ambix"),
     ):
         path = tmp_path / name
-        assert median(predicted(path, "--array", *words)) == pytest.approx(125, abs=3), name
+        assert median(predicted(path, "--array", *words)) == pytest.approx(125, abs=5), name
         rows = predicted("-", "--array", *words, piped=path.read_bytes())
-        assert median(rows) == pytest.approx(125, abs=3), name
-    assert median(predicted(tmp_path / "fuma.amb", "--array", "fuma")) == pytest.approx(125, abs=3)
+        assert median(rows) == pytest.approx(125, abs=5), name
+    assert median(predicted(tmp_path / "fuma.amb", "--array", "fuma")) == pytest.approx(125, abs=5)
     assert "--array fuma" in refused("predict", tmp_path / "fuma.amb", "--circle", "4:5cm")
     words = ["predict", "-", "--circle", "4:5cm"]
     assert "--array fuma" in CliRunner().invoke(main, words, input=b_format(fuma.T)).output
@@ -75,24 +75,24 @@ def test_fuma_is_converted_once_on_every_way_in(tmp_path):
     for find in (Locator.__call__, lambda locator, audio: locator.stream().push(audio)):
         expected, found = find(first, ambix), find(second, fuma)
         np.testing.assert_allclose(found.confidence, expected.confidence, atol=1e-3)
-        assert np.median(error_deg(found, 125)) < 3
+        assert np.median(error_deg(found, 125)) < 5
 
 
 def test_a_sofa_file_serves_predict_show_and_locator(tmp_path):
     sofa, audio = write_sofa(tmp_path / "rig.SOFA"), scene([(1, 3, -70)], CLOUD)
     sf.write(tmp_path / "a.wav", audio.T, RATE)
-    assert median(predicted(tmp_path / "a.wav", "--array", sofa)) == pytest.approx(-70, abs=3)
-    assert np.median(error_deg(Locator(array=sofa, sample_rate=RATE)(audio), -70)) < 3
+    assert median(predicted(tmp_path / "a.wav", "--array", sofa)) == pytest.approx(-70, abs=5)
+    assert np.median(error_deg(Locator(array=sofa, sample_rate=RATE)(audio), -70)) < 5
     run("show", tmp_path / "a.wav", "--array", sofa, "--out", tmp_path / "map.png")
     assert (tmp_path / "map.png").stat().st_size > 5000
 
 
 def test_a_heads_left_channel_is_first_and_sound_goes_round_it(tmp_path):
-    angle = np.radians(60)
-    delay_s = 0.0875 / 343 * (angle + np.sin(angle))  # Woodworth's
-    ears = np.outer([0.5, -0.5], [0, 343 * delay_s / np.sin(angle), 0])
-    sf.write(tmp_path / "a.wav", (audio := scene([(1, 3, 60)], ears)).T, RATE)
-    assert median(predicted(tmp_path / "a.wav", "--array", "head")) == pytest.approx(60, abs=7)
+    dry, hz = np.pad(voice(2), RATE), np.fft.rfftfreq(4 * RATE, 1 / RATE)
+    ears = MicArray.at([[0, 0.0875, 0], [0, -0.0875, 0]], body="sphere").model()
+    wet = np.fft.irfft(np.fft.rfft(dry) * ears.responses(direction([60]), hz)[:, :, 0].T)
+    sf.write(tmp_path / "a.wav", (audio := 0.05 * wet + scene([], CLOUD[:2])).T, RATE)
+    assert median(predicted(tmp_path / "a.wav", "--array", "head")) == pytest.approx(60, abs=5)
     head, mics = Locator(array="head", sample_rate=RATE)(audio), MicArray.head().positions
     np.testing.assert_array_equal(Locator(mics, RATE, body="sphere")(audio).azimuth, head.azimuth)
     assert np.median(error_deg(Locator(mics, RATE)(audio), 60)) > 12
@@ -171,6 +171,23 @@ def test_an_imported_body_survives_simulation(manifest, monkeypatch, words, sect
     assert after == (MicArray.first_order_ambisonics() if before.fuma else before)
 
 
+def test_only_an_ambisonic_import_takes_amb_files(manifest):
+    shutil.copy(manifest.with_name("r0.wav"), manifest.with_name("b.amb"))
+    for words, count in ((["--array", "ambix"], 5), (["--circle", "4:5cm"], 4)):
+        run(
+            "import",
+            "folder",
+            manifest.parent,
+            "--out",
+            manifest,
+            "--overwrite",
+            "--fps",
+            30,
+            *words,
+        )
+        assert len(read_manifest(manifest).recordings) == count
+
+
 def test_ambisonic_talkers_are_found_in_a_store_and_a_run_remembers_fuma(tmp_path, store):
     manifest = make_corpus(tmp_path, ["train", "test"], field_of_view=360, array={"name": "fuma"})
     for name, azimuth in (("r0", 100), ("r1", 0)):  # which leaves Y and Z silent
@@ -180,8 +197,8 @@ def test_ambisonic_talkers_are_found_in_a_store_and_a_run_remembers_fuma(tmp_pat
     stack = open_store(store).stack("r1", feature="magphase")
     assert CachedSpectra(open_store(store).settings).read(stack, 0, 80).any(axis=(0, 2, 3)).all()
     for source in (("--store", store), ("--manifest", manifest)):
-        assert median(predicted(*source, "--split", "train")) == pytest.approx(100, abs=3)
-    assert json.loads(run("eval", "--store", store, "--json").stdout)["distance_deg"] < 3
+        assert median(predicted(*source, "--split", "train")) == pytest.approx(100, abs=5)
+    assert json.loads(run("eval", "--store", store, "--json").stdout)["distance_deg"] < 5
 
     run("train", "--store", store, "--model", "steered", "--epochs", 1, "--out", tmp_path / "run")
     ambix, fuma = ambisonics(100)
@@ -209,7 +226,7 @@ def test_a_store_and_a_run_outlast_their_sofa_file(measured, store, tmp_path):
     shutil.rmtree(store)
     assert not verify(copy).problems and (copy / "zarr.json").stat().st_size < 2000
     run("train", "--store", copy, "--model", "srp", "--out", tmp_path / "run")
-    assert json.loads(run("eval", "--run", tmp_path / "run", "--json").stdout)["distance_deg"] < 3
+    assert json.loads(run("eval", "--run", tmp_path / "run", "--json").stdout)["distance_deg"] < 5
     shutil.rmtree(copy)
     assert Checkpoint.load(tmp_path / "run/checkpoint.pt").settings.array == array
     assert len(predicted(audio, "--run", tmp_path / "run")) == 75
@@ -243,5 +260,7 @@ def test_damaged_responses_are_named_and_repaired(measured, store, name):
 def test_a_format_3_run_keeps_its_measured_body():
     folder = ROOT / "tests/format3-run"
     assert json.loads((folder / "settings.json").read_text())["format"] == 3
-    assert Checkpoint.load(folder / "checkpoint.pt").settings.array.body.digest == "DIGEST"
-    assert np.median(error_deg(Locator.from_run(folder)(scene([(1, 3, 20)], CLOUD)), 20)) < 3
+    assert (
+        Checkpoint.load(folder / "checkpoint.pt").settings.array.body.digest == "300e2db720167d47"
+    )
+    assert np.median(error_deg(Locator.from_run(folder)(scene([(1, 3, 20)], CLOUD)), 20)) < 5

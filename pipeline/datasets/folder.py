@@ -231,7 +231,7 @@ def import_folder(
 
     given = None if channels is None else parse_channels(comma_text(channels))
     described.check_channels(given)
-    takes = find_takes(root, layout.channels, given or described.channels)
+    takes = find_takes(root, layout, given or described.channels)
     picks = [described.picked(take.paths[0], take.channels, given) for take in takes.values()]
     picked = next(filter(None, picks), None)
     if picked and not given:

@@ -9,11 +9,12 @@ from pathlib import Path
 
 from asdl.features.errors import AsdlError
 from asdl.features.geometry import MAX_MICS
+from asdl.features.mic_array import MicArray
 from asdl.pipeline.io.audio import inspect_audio
 from asdl.pipeline.io.files import is_litter
 from asdl.pipeline.messages import counted, log
 
-_AUDIO = (".wav", ".flac", ".rf64", ".w64", ".amb")
+_AUDIO = (".wav", ".flac", ".rf64", ".w64")
 _NUMBER_LAST = re.compile(
     r"(?i)(?P<take>.*?)[\s._-]*"
     r"(?:(?<![a-z])(?P<word>channel|ch|mic|track|tr)[\s._-]*)?(?P<number>\d{1,4})"
@@ -46,14 +47,14 @@ def _shows(name: str) -> bool:
     return not name.startswith(".") and not is_litter(name)
 
 
-def find_takes(root: Path, mics: int, picked: Sequence[int] | None) -> dict[str, TakeFiles]:
+def find_takes(root: Path, array: MicArray, picked: Sequence[int] | None) -> dict[str, TakeFiles]:
     """Each recording by id. With `picked`, mono files may outnumber the microphones."""
     folders: dict[Path, dict[Path, int]] = defaultdict(dict)
-    for path in visible_files(root, _AUDIO):
+    for path in visible_files(root, (*_AUDIO, ".amb") if array.ambisonic else _AUDIO):
         folders[path.parent][path] = inspect_audio([path]).channels
     takes: dict[str, TakeFiles] = {}
     for folder, channels in folders.items():
-        for stem, take in _takes_among(channels, mics, picked):
+        for stem, take in _takes_among(channels, array.channels, picked):
             name = (folder / stem).relative_to(root).as_posix()
             if name == ".":
                 name = root.resolve().name
