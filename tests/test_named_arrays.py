@@ -12,7 +12,7 @@ import yaml
 from click.testing import CliRunner
 from conftest import ROOT
 from corpora import edit, extract, invoke, make_corpus, refused, run, tree
-from scenes import RATE, error_deg, scene, voice
+from scenes import RATE, RING, error_deg, scene, voice
 from sofas import CLOUD, write_sofa
 from test_audio_files import b_format
 
@@ -98,6 +98,14 @@ def test_a_heads_left_channel_is_first_and_sound_goes_round_it(tmp_path):
     assert np.median(error_deg(Locator(mics, RATE)(audio), 60)) > 12
     tuned = Locator.from_run(ROOT / "tests/format2/steered", array="head", sample_rate=RATE)
     assert np.median(error_deg(tuned(audio), 60)) < 10
+
+
+def test_a_flat_array_overhead_reports_the_lower_side(tmp_path):
+    sf.write(tmp_path / "a.wav", (audio := scene([(1, 3, 50)], elevation=-40)).T, RATE)
+    for words, elevation in (([], 40), (["--overhead"], -40)):
+        rows = predicted(tmp_path / "a.wav", "--circle", "4:65mm", *words)
+        assert [median(rows), median(rows, "elevation")] == pytest.approx([50, elevation], abs=8)
+    assert Locator(RING, RATE, overhead=True)(audio).elevation[50] == pytest.approx(-40, abs=8)
 
 
 @pytest.mark.parametrize(
