@@ -30,7 +30,7 @@ device_option = click.option(
 model_option = click.option(
     "--model",
     show_default="paper on CUDA, otherwise small; for seld, coloc",
-    help="paper, small, small-late, steered or srp. For seld: coloc, max-ov2, max-ov3, "
+    help="paper, small, small-late, steered, srp or music. For seld: coloc, max-ov2, max-ov3, "
     "coloc-plain or multi-accdoa.",
 )
 epochs_option = click.option(
@@ -42,7 +42,7 @@ epochs_option = click.option(
 variant_option = click.option(
     "--model",
     show_default="the run's, or steered",
-    help="With no run, steered or srp. With a CoLoC run, max-ov2 or max-ov3.",
+    help="With no run, steered, srp or music. With a CoLoC run, max-ov2 or max-ov3.",
 )
 
 

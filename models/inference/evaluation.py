@@ -71,7 +71,7 @@ def evaluate(
     tolerance : float or str, optional
         Of F1: in degrees, or in pixels as "89px". By default 2.
     model : str, optional
-        With no run, "steered" or "srp". With a CoLoC run, "max-ov2" or "max-ov3".
+        With no run, "steered", "srp" or "music". With a CoLoC run, "max-ov2" or "max-ov3".
     task : {"speaker", "seld"}, optional
         Refuse a run of any other task.
     device : str, optional

@@ -39,8 +39,8 @@ class Locator:
         A flat array hangs above the talkers.
     talkers : int, optional
         Find up to this many at once, and number them. By default one, with a row for each frame.
-    model : {"steered", "srp"}
-        The shipped network, or SRP-PHAT.
+    model : {"steered", "srp", "music"}
+        The shipped network, SRP-PHAT, or noise-whitened MUSIC.
     fps : float
         Frames a second.
     speed_of_sound : float
@@ -106,7 +106,7 @@ class Locator:
             A folder that `train` made.
         mics : array_like, shape (channels, 3), optional
         sample_rate : int, optional
-            Another array or rate than the run's, if its model is "steered" or "srp".
+            Another array or rate than the run's, if its model is "steered", "srp" or "music".
         array, body, overhead : optional
             As for the constructor, to describe another array.
         talkers : int, optional

@@ -87,7 +87,7 @@ def predict(
         For seld: write the columns that this year's DCASE scorer reads. By default 2022. Later
         years end in a distance, which is not estimated and is always 0.
     model : str, optional
-        With no run, "steered" or "srp". With a CoLoC run, "max-ov2" or "max-ov3".
+        With no run, "steered", "srp" or "music". With a CoLoC run, "max-ov2" or "max-ov3".
     device : str, optional
         For a trained CRNN. By default CUDA if there is any.
     overwrite : bool
