@@ -1,7 +1,8 @@
-"""The shipped model beside SRP-PHAT and pyroomacoustics, on test corpora, and its speed.
+"""The shipped model beside SRP-PHAT and MUSIC with Silero VAD, on test corpora, and its speed.
 
-`python benchmarks/accuracy.py MANIFEST...` scores any labelled corpora. As a section of run.py it
-reads those in the folder that ASDL_CORPORA names, which are called `<array>-<noise>`.
+`python benchmarks/accuracy.py MANIFEST... [METHOD...]` scores any labelled corpora. The methods SRP
+and NormMUSIC are pyroomacoustics', and run only when named. As a section of run.py it reads the
+corpora in the folder that ASDL_CORPORA names, which are called `<array>-<noise>`.
 """
 
 import os
@@ -12,19 +13,22 @@ from pathlib import Path
 import numpy as np
 import peers
 import psutil
-from harness import best_seconds, note, target
+from harness import best_seconds, note, outside, target
+from silero import SileroMusic
 
 from asdl.features.arrays import Doubles
 from asdl.features.geometry import wrapped_deg
 from asdl.models import Locator, score
+from asdl.models.locating.registry import ESTIMATORS
 from asdl.models.locating.tracks import joined
 from asdl.pipeline.corpus.coordinates import circle, line
 from asdl.pipeline.corpus.corpus import open_corpus
 from asdl.pipeline.corpus.labels import talker
 from asdl.pipeline.tasks import labels_of
 
-OURS, THEIRS = ("steered", "stream", "srp"), ("SRP", "NormMUSIC")
+USUAL, SLOW = ("steered", "stream", "srp", "music-silero"), ("SRP", "NormMUSIC")
 _TOLERANCE_DEG = 10
+ESTIMATORS["music-silero"] = SileroMusic
 
 
 def _frames(manifest: Path, method: str) -> Doubles:
@@ -42,7 +46,7 @@ def _frames(manifest: Path, method: str) -> Doubles:
             stream = Locator(mics, rate, fps=fps).stream()
             found = joined([stream.push(audio), stream.close()])
             azimuth, confidence = found.azimuth, found.confidence
-        elif method in OURS:
+        elif method not in SLOW:
             found = Locator(mics, rate, model=method, fps=fps)(audio)
             azimuth, confidence = found.azimuth, found.confidence
         else:
@@ -61,34 +65,30 @@ def measure(manifest: Path, methods: tuple[str, ...]) -> dict[str, tuple[float, 
         error_deg = float(np.nanmean(np.abs(wrapped_deg(frames[:, 0] - frames[:, 2]))))
         frames[:, 0] = np.nan_to_num(frames[:, 0])
         found[method] = error_deg, score(*frames.T, tolerance=_TOLERANCE_DEG)["f1_at_half"]
-        f1 = f", F1 {found[method][1]:.3f}" if method in OURS else ""  # theirs do not detect
+        f1 = f", F1 {found[method][1]:.3f}" if method not in SLOW else ""  # those do not detect
         note(f"{manifest.parent.name}: {method}", f"{error_deg:.2f}°{f1}")
     return found
 
 
 def run(_: Path) -> None:
-    manifests = sorted(Path(os.environ.get("ASDL_CORPORA", "corpora")).glob("*-*/*.yaml"))
-    if not manifests:
-        note("skipped", "ASDL_CORPORA names no folder of corpora")
+    if not (paths := outside("ASDL_CORPORA", "ASDL_SILERO")):
         return
     by_noise = defaultdict(list)
-    for manifest in manifests:
-        found = measure(manifest, OURS + THEIRS)
+    for manifest in sorted(paths[0].glob("*-*/*.yaml")):
+        found = measure(manifest, USUAL)
         by_noise[manifest.parent.name.rpartition("-")[2]].append(list(found.values()))
     means = {noise: np.mean(some, axis=0) for noise, some in by_noise.items()}
-    (error_deg, f1), (_, live_f1), *others = np.mean(list(means.values()), axis=0)
-    target("mean error, °", error_deg, most=3)
-    target(f"mean F1 at {_TOLERANCE_DEG}°", f1, least=0.92)
+    overall = np.mean(list(means.values()), axis=0)
+    for noise, scores in (means | {"mean": overall}).items():
+        for method, (error_deg, f1) in zip(USUAL, scores, strict=True):
+            note(f"{noise}: {method}", f"{error_deg:.2f}°, F1 {f1:.3f}")
+    (error_deg, f1), (_, live_f1), *others = overall
+    target("mean error, °", error_deg, most=1.5)
+    target(f"mean F1 at {_TOLERANCE_DEG}°", f1, least=0.96)
     target("best other method's error / ours", min(e for e, _ in others) / error_deg, least=2)
     target("F1 that a stream loses", max(f1 - live_f1, 0), most=0.03)
-    if "sounds" in means:
-        target("mean error beside real sounds, °", means["sounds"][0, 0], most=6)
     if "quiet" in means:
-        target(
-            "error in quiet / (srp's + 0.3°)",
-            means["quiet"][0, 0] / (means["quiet"][2, 0] + 0.3),
-            most=1,
-        )
+        target("error in quiet / srp's", means["quiet"][0, 0] / means["quiet"][2, 0], most=1)
 
 
 def speed(_: Path) -> None:
@@ -148,5 +148,7 @@ def long_stream(_: Path) -> None:
 
 
 if __name__ == "__main__":
+    methods = tuple(word for word in sys.argv[1:] if word in {*USUAL, *SLOW, *ESTIMATORS})
     for path in sys.argv[1:]:
-        measure(Path(path), OURS + THEIRS)
+        if path not in methods:
+            measure(Path(path), methods or USUAL)

@@ -30,6 +30,14 @@ def target(what: str, value: float, *, least: float = 0, most: float = float("in
         missed.append(what)
 
 
+def outside(*names: str) -> list[Path]:
+    """The paths that some environment variables name; or none, and a note, if any is not set."""
+    if unset := [name for name in names if name not in os.environ]:
+        note("skipped", f"set {' and '.join(unset)}")
+        return []
+    return [Path(os.environ[name]) for name in names]
+
+
 def best_seconds(
     *functions: Callable[[], object],
     clock: Callable[[], float] = time.process_time,

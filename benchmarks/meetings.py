@@ -4,13 +4,12 @@ ASDL_RESPONSES names the folder of responses, and ASDL_SPEECH that of speech.
 """
 
 import csv
-import os
 from pathlib import Path
 
 import numpy as np
 import peers
 import soundfile
-from harness import note, target
+from harness import note, outside, target
 
 from asdl import models, pipeline
 from asdl.features.arrays import Doubles
@@ -75,10 +74,9 @@ def frame_f1(manifest: Path) -> tuple[float, float]:
 
 
 def run(folder: Path) -> None:
-    if not {"ASDL_RESPONSES", "ASDL_SPEECH"} <= os.environ.keys():
-        note("skipped", "ASDL_RESPONSES and ASDL_SPEECH are not set")
+    if not (paths := outside("ASDL_RESPONSES", "ASDL_SPEECH")):
         return
-    responses, speech = Path(os.environ["ASDL_RESPONSES"]), Path(os.environ["ASDL_SPEECH"])
+    responses, speech = paths
     for noise, most in (("quiet", 0.08), ("fan:5", 0.15)):
         rates, scores = [], []
         for talkers in (2, 3, 4):

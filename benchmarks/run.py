@@ -15,6 +15,7 @@ import commands
 import computing
 import extracting
 import harness
+import hearing
 import learning
 import limits
 import meetings
@@ -40,6 +41,7 @@ SECTIONS = {
     "streaming": accuracy.streaming,
     "long-stream": accuracy.long_stream,
     "accuracy": accuracy.run,
+    **hearing.SECTIONS,
     "meetings": meetings.run,
     "screening": screening.run,
     "commands": commands.run,

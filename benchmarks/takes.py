@@ -45,12 +45,12 @@ class Take:
         return np.nan_to_num(apart_deg, nan=180).min(axis=1)
 
 
-def shoebox(mics: Doubles, rng: Generator) -> Acoustics:
+def shoebox(mics: Doubles, rng: Generator, rt60_s: float | None = None) -> Acoustics:
     diffuse = Diffuse(mics, RATE, 343, rng)
-    return Shoebox(mics, RATE, 343, diffuse, rng.uniform(0.15, 0.8), (0.7, 3), rng)
+    return Shoebox(mics, RATE, 343, diffuse, rt60_s or rng.uniform(0.15, 0.8), (0.7, 3), rng)
 
 
-def _phrase(clips: list[Path], frames: int, rng: Generator) -> tuple[Floats, np.ndarray]:
+def phrase(clips: list[Path], frames: int, rng: Generator) -> tuple[Floats, np.ndarray]:
     """Up to so many frames of speech, and which of them are loud."""
     speech = soundfile.read(clips[rng.integers(len(clips))], dtype="float32")[0]
     frames = min(frames, len(speech) // FRAME)
@@ -72,6 +72,11 @@ def _noise(kind: str, mics: Doubles, samples: int, room: Acoustics, rng: Generat
     else:
         spot = room.spot(rng.uniform(-180, 180), rng)
         white = room.hear(rng.standard_normal(samples, np.float32), spot, rng)[:, :samples]
+    return pinkened(white)
+
+
+def pinkened(white: Doubles) -> Doubles:
+    samples = white.shape[-1]
     hz = np.fft.rfftfreq(samples, 1 / RATE)
     return np.fft.irfft(np.fft.rfft(white) * (hz >= 50) / np.sqrt(hz.clip(50)), samples)
 
@@ -106,7 +111,7 @@ def render(
     for voice in range(count if scene == "crowd" else 1):
         at = int(rng.integers(0, 15))
         while at < frames - FPS:
-            dry, loud = _phrase(clips, min(int(rng.integers(FPS, 4 * FPS)), frames - at), rng)
+            dry, loud = phrase(clips, min(int(rng.integers(FPS, 4 * FPS)), frames - at), rng)
             who = int(rng.integers(count)) if scene == "turns" else voice
             if scene == "walker":
                 spots[who] = room.walked(spots[who], len(loud) / FPS, rng)
