@@ -87,7 +87,7 @@ def _audio_blocks(sound: AudioSound) -> Iterator[tuple[Phasors, Doubles, Doubles
     rate = sound.setup.settings.transform.sample_rate
     size = round(_WINDOW_S * rate)
     window = np.square(np.sin(np.pi * np.arange(size, dtype=np.float32) / size))
-    frequencies_hz = np.arange(size // 2 + 1) * (rate / size)
+    frequencies_hz = np.asarray(np.fft.rfftfreq(size, 1 / rate), np.float64)
     for number in range(math.ceil(sound.frames / sound.setup.fps / _BLOCK_S)):
         times_s = (number + (np.arange(_FRAMES_A_BLOCK) + 0.5) / _FRAMES_A_BLOCK) * _BLOCK_S
         at = (times_s[:, None] * rate).astype(int) - size // 2 + np.arange(size)
@@ -95,7 +95,8 @@ def _audio_blocks(sound: AudioSound) -> Iterator[tuple[Phasors, Doubles, Doubles
         first, last = int(inside[0, 0]), int(inside[-1, -1])
         audio = sound.read(first, last + 1)[list(sound.setup.subset)]
         frames = audio[:, inside - first] * (window * (at == inside))
-        yield np.fft.rfft(frames).transpose(2, 0, 1), frequencies_hz, times_s
+        spectra = np.asarray(np.fft.rfft(frames), np.complex64)
+        yield spectra.transpose(2, 0, 1), frequencies_hz, times_s
 
 
 def _stored_blocks(sound: Sound) -> Iterator[tuple[Phasors, Doubles, Doubles]]:
