@@ -140,7 +140,10 @@ def trials(title: str, corpus: Corpus, heard, seed: int, folder: Path) -> None:
             path.write_text(detector_text("video", truth[:, 1], fps, view_deg, lengths, rng))
             faces = faces_on_frames(read_detections(path), rig, None, len(truth), 1)
             screened = screen(faces, sound, pairs, rig.labelling, None)
-            for counts, labels in ((before, faces.labels()), (after, screened.labels())):
+            for counts, labels in (
+                (before, faces.labels().values),
+                (after, screened.labels().values),
+            ):
                 counts += tally(truth, talker.counts_and_azimuths(labels, rig.views, view_deg))
         harness.note(f"{title}, {kind}", f"{before['wrong']} wrong, {before['right']} right")
         harness.target("  wrong removed, %", 100 - 100 * after["wrong"] / before["wrong"], least=90)

@@ -12,7 +12,7 @@ from asdl.features.arrays import Floats
 from asdl.features.mic_array import MicArray
 from asdl.features.registry import PAPER_FEATURES
 from asdl.pipeline.corpus.corpus import Corpus
-from asdl.pipeline.corpus.labelling import Events
+from asdl.pipeline.corpus.labelling import Events, Labels
 from asdl.pipeline.corpus.labels import events, talker, talker_files
 from asdl.pipeline.corpus.manifest import Recording, Rig
 
@@ -24,7 +24,7 @@ class CorpusTask:
     row: str
     fields: tuple[str, ...]
     basic_fields: int  # the first so many are always there
-    read_labels: Callable[[Path, Rig, Recording, int], Floats]  # given its count of label frames
+    read_labels: Callable[[Path, Rig, Recording, int], Labels]  # given its count of label frames
     microphone_features: tuple[str, ...]
     basic_microphone_feature: str
     has_talkers: bool = False  # if so, the labels are as `labels.talker` lays them out
@@ -37,6 +37,10 @@ class CorpusTask:
     def basic_feature(self, array: MicArray) -> str:
         """The one to suggest for a first extraction."""
         return "foa-iv" if array.ambisonic else self.basic_microphone_feature
+
+    def basic(self, labels: Labels) -> Labels:
+        """Without elevation and names."""
+        return Labels(labels.values[..., : self.basic_fields])
 
     def stored_events(self, section: Events) -> dict[str, Any]:
         """What a store's catalog records of the classes, if the task has any."""
@@ -57,7 +61,7 @@ CORPUS_TASKS = {
         row="track",
         fields=events.FIELDS,
         basic_fields=len(events.FIELDS),
-        read_labels=events.recording_tracks,
+        read_labels=lambda *source: Labels(events.recording_tracks(*source)),
         microphone_features=("mic-gcc", "mic-salsa"),
         basic_microphone_feature="mic-gcc",
         has_classes=True,
@@ -71,6 +75,11 @@ def task_of(corpus: Corpus) -> CorpusTask:
 
 def labels_of(corpus: Corpus, recording: Recording) -> Floats | None:
     """(label frame, row, field) from the recording's label file; None if it has none."""
+    labels = named_labels_of(corpus, recording)
+    return labels.values if labels else None
+
+
+def named_labels_of(corpus: Corpus, recording: Recording) -> Labels | None:
     if recording.labels is None:
         return None
     frames = corpus.settings.label_frames(corpus.audio[recording.id].samples)

@@ -106,4 +106,4 @@ def is_writing_a_shard(store):
 def read_labels(path, rig, frames):
     """A label file's labels, as a manifest beside it would give them to one recording."""
     recording = Recording(id="r", audio=["r.wav"], labels=path.name, split="train")
-    return recording_labels(path.with_name("data_manifest.yaml"), rig, recording, frames)
+    return recording_labels(path.with_name("data_manifest.yaml"), rig, recording, frames).values

@@ -7,6 +7,7 @@ import numpy as np
 import soundfile as sf
 from corpora import RATE, extract
 
+from asdl.pipeline.corpus.labelling import Labels
 from asdl.pipeline.corpus.manifest import read_manifest
 from asdl.pipeline.execution.threads import WorkContext
 from asdl.pipeline.store import writer
@@ -38,7 +39,9 @@ def extract_format_1(manifest, out, *words):
         source = Source.read(new, name)
         offsets = sf.read(manifest.parent / f"{name}.wav")[0].mean(axis=0)
         power = source.power + round(float(np.square(offsets).mean()), 6)
-        writer.write_recording(out, recipe, replace(source, power=power), store.labels(name))
+        writer.write_recording(
+            out, recipe, replace(source, power=power), Labels(store.labels(name))
+        )
         for bank in banks_of(new, store.recipe, source, declared):
             old, stack = (
                 replace(bank, root=out, recipe=recipe),

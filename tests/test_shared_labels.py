@@ -29,7 +29,7 @@ def manifest_of(folder, text, ids=("a", "b"), rig=None, **keys):
 def each(folder, text, field=talker.AZIMUTH, **options):
     """A field of each recording's three frames."""
     rig = manifest_of(folder, text, **options)
-    found = (recording_labels(folder / "m.yaml", rig, r, 3) for r in rig.recordings)
+    found = (recording_labels(folder / "m.yaml", rig, r, 3).values for r in rig.recordings)
     return np.array([labels[:, 0, field] for labels in found])
 
 
@@ -114,7 +114,7 @@ def test_sound_events_of_several_recordings(tmp_path):
     text = "recording,frame,class,source,azimuth,elevation\na,0,3,0,0,0\nb,1,5,0,90,0"
     rig = manifest_of(tmp_path, text, rig={"task": "seld", "fps": 10})
     path, task = tmp_path / "m.yaml", CORPUS_TASKS["seld"]
-    classes = [task.read_labels(path, rig, r, 2)[:, 0, 3].tolist() for r in rig.recordings]
+    classes = [task.read_labels(path, rig, r, 2).values[:, 0, 3].tolist() for r in rig.recordings]
     assert classes == [[3, 13], [13, 5]]
     path.write_text(yaml.safe_dump(rig.model_dump(mode="json", exclude_defaults=True)))
     (tmp_path / "p").mkdir()

@@ -223,7 +223,7 @@ def test_staging_with_no_options_copies_all_of_a_released_store(path, store):
     run("stage", "--store", old.root, "--out", store)
     assert "is intact" in run("verify", store).output
     new = open_store(store)
-    assert (new.recipe.format, new.requests) == (max(old.recipe.format, 2), old.requests)
+    assert (new.recipe.format, new.requests) == (4, old.requests)
     assert old.recipe.format == 1 or tree(store) == tree(path)
     for snr in old.snrs:
         for feature, subsets in old.holdings(snr).items():
@@ -269,7 +269,7 @@ def test_format_1_is_added_to_once_it_is_converted(tmp_path):
     run("stage", *said.split("asdl stage")[1].split())
     new = tmp_path / "feats-new.zarr"
     extract(manifest, new, "--snr", "10,0", features="gcc-ref,bf3")
-    assert "is intact" in run("verify", new).output and "format 2," in run("info", new).output
+    assert "is intact" in run("verify", new).output and "format 4," in run("info", new).output
     run("remove", kept, "--recording", "r0")
     assert "is intact" in run("verify", kept).output
     (kept / "catalog/zarr.json").write_text("{}")

@@ -84,9 +84,9 @@ def test_extraction_in_parts_gives_the_bytes_of_conversion(reference, converted,
         run(*reference.words, "--store", store, *words)
     assert without_requests(tree(store)) == without_requests(tree(converted))
     summary = json.loads(run("info", store, "--json").output)
-    assert (summary["format"], summary["recipe"]["dtype"]) == (3, "uint8")
+    assert (summary["format"], summary["recipe"]["dtype"]) == (4, "uint8")
     halves = json.loads(run("info", reference.store, "--json").output)
-    assert halves["format"] == 2 and summary["bytes"] < 0.535 * halves["bytes"]
+    assert halves["format"] == 4 and summary["bytes"] < 0.535 * halves["bytes"]
 
 
 def test_it_is_verified_repaired_and_trimmed(reference, converted, store):
@@ -128,13 +128,13 @@ def test_only_a_smaller_type_is_converted_to(manifest, converted, tmp_path):
         "stage", "--store", converted, "--out", out, "--dtype", "float16"
     )
     old = shutil.copytree(ROOT / "tests/format1/feats.zarr", tmp_path / "old")
-    assert stage(old, out=tmp_path / "bytes", dtype="uint8").recipe.format == 3
+    assert stage(old, out=tmp_path / "bytes", dtype="uint8").recipe.format == 4
     with pytest.raises(AsdlError, match="int8"):
         stage(converted, out=out, dtype="int8")
     assert not out.exists()
-    for dtype, number in (("uint8", 3), ("float32", 2)):
+    for dtype in ("uint8", "float32"):
         extract(manifest, out, "--mics", 2, "--dtype", dtype, "--overwrite")
-        assert open_store(out).recipe.format == number
+        assert open_store(out).recipe.dtype == dtype
     exact = open_store(out).read("r0", feature="gcc-ref", mics=2)
     halves = stage(out, out=tmp_path / "halves", mics=2, dtype="float16")
     np.testing.assert_array_equal(halves.read("r0", feature="gcc-ref", mics=2), exact.astype("f2"))

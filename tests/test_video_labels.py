@@ -41,7 +41,9 @@ def read(tmp_path):
         listed = [entry | keys, entry | {"id": "other"}]
         rig = rig | {"views": rig["views"] | {"count": views}, "recordings": listed}
         manifest = Manifest.model_validate(rig)
-        found = recording_labels(tmp_path / "m.yaml", manifest, manifest.recordings[0], frames)
+        found = recording_labels(
+            tmp_path / "m.yaml", manifest, manifest.recordings[0], frames
+        ).values
         return found[..., [talker.ACTIVE, talker.X]].round(2)
 
     return labels

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 from asdl.features.arrays import Doubles, Floats
 from asdl.features.errors import AsdlError
 from asdl.models.locating.faults import Source
@@ -31,6 +33,12 @@ class Frames:
 
     def __len__(self) -> int:
         return len(self.confidence)
+
+    @property
+    def elevation_or_nan_deg(self) -> Doubles:
+        if self.elevation_deg is None:
+            return np.full(self.azimuth_deg.shape, np.nan)
+        return self.elevation_deg
 
 
 class Estimator(ABC):
@@ -64,6 +72,9 @@ class Estimator(ABC):
         )
 
     def outputs(self, sound: Sound) -> Iterator[Floats]:
-        """In the form of its task's targets, which is what is scored."""
+        """In the form of its task's targets, and then any elevation. This is what is scored."""
         for frames in self(sound, 1):
-            yield sound.setup.cameras.in_views(frames.azimuth_deg[:, 0], frames.confidence[:, 0])
+            elevation_deg = None if frames.elevation_deg is None else frames.elevation_deg[:, 0]
+            yield sound.setup.cameras.in_views(
+                frames.azimuth_deg[:, 0], frames.confidence[:, 0], elevation_deg
+            )

@@ -76,8 +76,10 @@ def _gathered(pieces: list[Frames], sound: Sound, health: Health, talkers: int |
     is_unknown = health.unknown_frames(sound.setup.settings, sound.frames)
     azimuth_deg = np.concatenate([piece.azimuth_deg for piece in pieces])
     confidence = np.concatenate([piece.confidence for piece in pieces])
+    elevation_deg = np.concatenate([piece.elevation_or_nan_deg for piece in pieces])
+    frames = Frames(azimuth_deg, confidence, elevation_deg=elevation_deg)
     rows = rows_of(sound.setup.fps, talkers, live=False)
-    found = joined([rows.push(Frames(azimuth_deg, confidence), is_unknown), rows.close()])
+    found = joined([rows.push(frames, is_unknown), rows.close()])
     by_view, azimuth_map = None, pieces[0].azimuth_map
     if own := [piece.by_view for piece in pieces if piece.by_view is not None]:
         by_view = np.where(is_unknown[:, None, None], np.float32("nan"), np.concatenate(own))

@@ -20,10 +20,18 @@ class Cameras:
     width_px: float | None = None
     sector_deg: float = 360  # all that they cover, centred on x
 
-    def in_views(self, azimuth_deg: Doubles, confidence: Doubles) -> Floats:
-        """(row, view, [position, confidence]). A talker outside a view is past its edge."""
+    def in_views(
+        self, azimuth_deg: Doubles, confidence: Doubles, elevation_deg: Doubles | None = None
+    ) -> Floats:
+        """(row, view, [position, confidence, any elevation]).
+
+        A talker outside a view is past its edge.
+        """
         place = geometry.image_position(azimuth_deg[:, None], self.field_of_view_deg, self.axes_deg)
-        return np.stack(np.broadcast_arrays(place, confidence[:, None]), axis=-1, dtype=np.float32)
+        fields = [place, confidence[:, None]]
+        if elevation_deg is not None:
+            fields.append(elevation_deg[:, None])
+        return np.stack(np.broadcast_arrays(*fields), axis=-1, dtype=np.float32)
 
     def azimuths_deg(self, positions: Doubles) -> Doubles:
         """From (row, view)."""

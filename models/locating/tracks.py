@@ -20,6 +20,8 @@ _FOLLOWING_S, _SPEED_S = 0.2, 1.0  # how quickly a track takes up a new place, a
 _WALKING_DEG_PER_S, _COASTING_S = 8.0, 1.5  # a walker goes on for this long in a pause
 _BIRTH_S, _FORGETTING_S = 0.3, 2.0  # the speech that makes a new talker, and the gap that undoes it
 _KNOWN_SURE, _NEW_SURE = 0.5, 0.6  # the confidence that counts, at a known place and at a new one
+_Answer = tuple[float, float, float]  # azimuth, elevation and confidence
+_Row = tuple[int, int, float, float, float]  # a frame, a talker's number and an answer
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Found:
         Where the frame starts, in seconds.
     azimuth : numpy.ndarray
         In degrees from -180 to 180: 0 is along x, and positive is to the left.
+    elevation : numpy.ndarray
+        In degrees upwards, from -90 to 90. It is NaN where the array or the model cannot tell.
     confidence : numpy.ndarray
         That someone speaks, from 0 to 1. Take 0.5 or more for speech. Like `azimuth`, it is NaN
         where nothing is known.
@@ -48,6 +52,7 @@ class Found:
 
     time: Doubles
     azimuth: Doubles
+    elevation: Doubles = field(kw_only=True)
     confidence: Doubles
     frame: Ints
     talker: Ints | None = None
@@ -67,7 +72,15 @@ def joined(pieces: list[Found]) -> Found:
 
     talker = None if pieces[0].talker is None else column("talker")
     time, azimuth, confidence, frame = map(column, ("time", "azimuth", "confidence", "frame"))
-    return Found(time, azimuth, confidence, frame, talker, _merged(column("unknown")))
+    return Found(
+        time,
+        azimuth,
+        confidence,
+        frame,
+        talker,
+        _merged(column("unknown")),
+        elevation=column("elevation"),
+    )
 
 
 def _merged(spans: Doubles) -> Doubles:
@@ -76,6 +89,8 @@ def _merged(spans: Doubles) -> Doubles:
 
 
 def _spans(frames: Ints, fps: float) -> Doubles:
+    if not len(frames):  # as in nearly every push of a stream
+        return np.empty((0, 2))
     return _merged((frames[:, None] + np.arange(2)) / fps)
 
 
@@ -92,6 +107,7 @@ def with_unknown_rows(found: Found, fps: float) -> Found:
         np.insert(found.confidence, at, np.nan),
         np.insert(found.frame, at, frames),
         np.insert(found.talker, at, UNKNOWN),
+        elevation=np.insert(found.elevation, at, np.nan),
     )
 
 
@@ -139,19 +155,19 @@ class Tracker:
     fps: float
     delay_s: float
     _tracks: list[_Track] = field(default_factory=list)
-    _waiting: deque[tuple[int, float, float, _Track]] = field(default_factory=deque)
+    _waiting: deque[tuple[int, _Answer, _Track]] = field(default_factory=deque)
     _unknown: deque[int] = field(default_factory=deque)  # frames that are still to be given
     _frames: int = 0
     _numbers: int = 0
 
     def push(self, frames: Frames, is_unknown: Bools) -> Found:
         rows, delay = [], round(self.delay_s * self.fps)
-        columns = frames.azimuth_deg.tolist(), frames.confidence.tolist(), is_unknown.tolist()
-        for azimuths_deg, confidences, unknown in zip(*columns, strict=True):
+        columns = frames.azimuth_deg, frames.elevation_or_nan_deg, frames.confidence, is_unknown
+        for *answers, unknown in zip(*(column.tolist() for column in columns), strict=True):
             if unknown:
                 self._unknown.append(self._frames)
             else:
-                self._assign(zip(azimuths_deg, confidences, strict=True))
+                self._assign(zip(*answers, strict=True))
             rows += self._due(self._frames - delay)
             self._frames += 1
         return self._found(rows, self._frames - 1 - delay)
@@ -159,10 +175,10 @@ class Tracker:
     def close(self) -> Found:
         return self._found(self._due(self._frames), self._frames)
 
-    def _assign(self, candidates: Iterable[tuple[float, float]]) -> None:
+    def _assign(self, candidates: Iterable[_Answer]) -> None:
         now_s, heard = self._frames / self.fps, list[_Track]()
         self._tracks = [t for t in self._tracks if t.number or now_s - t.last_s < _FORGETTING_S]
-        for azimuth_deg, confidence in candidates:
+        for azimuth_deg, elevation_deg, confidence in candidates:
             if confidence < _KNOWN_SURE:
                 continue
             apart_deg = {track: track.apart_deg(azimuth_deg, now_s) for track in self._tracks}
@@ -176,24 +192,26 @@ class Tracker:
             if not track.number and track.heard_s >= _BIRTH_S:
                 self._numbers = track.number = self._numbers + 1
             heard.append(track)
-            self._waiting.append((self._frames, azimuth_deg, confidence, track))
+            self._waiting.append((self._frames, (azimuth_deg, elevation_deg, confidence), track))
 
-    def _due(self, last_frame: int) -> list[tuple[int, int, float, float]]:
+    def _due(self, last_frame: int) -> list[_Row]:
         rows = []
         while self._waiting and self._waiting[0][0] <= last_frame:
-            frame, azimuth_deg, confidence, track = self._waiting.popleft()
+            frame, answer, track = self._waiting.popleft()
             if track.number:
-                rows.append((frame, track.number, azimuth_deg, confidence))
+                rows.append((frame, track.number, *answer))
         return sorted(rows)
 
-    def _found(self, rows: list[tuple[int, int, float, float]], last_frame: int) -> Found:
-        frame, talker, azimuth, confidence = np.array(rows, float).reshape(-1, 4).T
+    def _found(self, rows: list[_Row], last_frame: int) -> Found:
+        frame, talker, azimuth, elevation, confidence = np.array(rows, float).reshape(-1, 5).T
         unknown = []
         while self._unknown and self._unknown[0] <= last_frame:
             unknown.append(self._unknown.popleft())
         numbers = frame.astype(np.int64), talker.astype(np.int64)
         spans = _spans(np.array(unknown, np.int64), self.fps)
-        return Found(frame / self.fps, azimuth, confidence, *numbers, unknown=spans)
+        return Found(
+            frame / self.fps, azimuth, confidence, *numbers, unknown=spans, elevation=elevation
+        )
 
 
 @dataclass
@@ -206,10 +224,12 @@ class EveryFrame:
     def push(self, frames: Frames, is_unknown: Bools) -> Found:
         frame = np.arange(self._frames, self._frames + len(frames), dtype=np.int64)
         self._frames += len(frames)
-        azimuth = np.where(is_unknown, np.nan, frames.azimuth_deg[:, 0])
-        confidence = np.where(is_unknown, np.nan, frames.confidence[:, 0])
+        answers = frames.azimuth_deg, frames.elevation_or_nan_deg, frames.confidence
+        azimuth, elevation, confidence = np.where(is_unknown, np.nan, [a[:, 0] for a in answers])
         unknown = _spans(frame[is_unknown], self.fps)
-        return Found(frame / self.fps, azimuth, confidence, frame, unknown=unknown)
+        return Found(
+            frame / self.fps, azimuth, confidence, frame, unknown=unknown, elevation=elevation
+        )
 
     def close(self) -> Found:
         return self.push(Frames(np.empty((0, 1)), np.empty((0, 1))), np.empty(0, bool))

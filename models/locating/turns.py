@@ -15,15 +15,17 @@ class Turn:
     start_s: float
     end_s: float
     azimuth_deg: float  # the mean
+    elevation_deg: float  # the mean too; NaN unless each frame has one
     frames: int = 1
 
     def turn_deg(self, azimuth_deg: float) -> float:
         return angle_between_deg(self.azimuth_deg, azimuth_deg)
 
-    def add(self, end_s: float, azimuth_deg: float) -> None:
+    def add(self, end_s: float, azimuth_deg: float, elevation_deg: float) -> None:
         self.end_s, self.frames = end_s, self.frames + 1
         moved_deg = self.azimuth_deg + self.turn_deg(azimuth_deg) / self.frames
         self.azimuth_deg = angle_between_deg(0, moved_deg)
+        self.elevation_deg += (elevation_deg - self.elevation_deg) / self.frames
 
 
 def turns(
@@ -52,8 +54,9 @@ def turns(
     for piece, complete_s in pieces:
         found = with_unknown_rows(piece, fps)
         assert found.talker is not None
-        rows = zip(found.frame.tolist(), found.talker.tolist(), found.azimuth.tolist(), strict=True)
-        for frame, talker, azimuth_deg in rows:
+        columns = found.frame, found.talker, found.azimuth, found.elevation
+        rows = zip(*(column.tolist() for column in columns), strict=True)
+        for frame, talker, azimuth_deg, elevation_deg in rows:
             start_s, end_s = frame / fps, (frame + 1) / fps
             yield from over_by(start_s)
             if talker in going and abs(going[talker].turn_deg(azimuth_deg)) > widest_deg:
@@ -62,8 +65,8 @@ def turns(
                 yield from ended(talker)
                 continued.add(talker)
             if talker in going:
-                going[talker].add(end_s, azimuth_deg)
+                going[talker].add(end_s, azimuth_deg, elevation_deg)
             else:
-                going[talker] = Turn(talker, start_s, end_s, azimuth_deg)
+                going[talker] = Turn(talker, start_s, end_s, azimuth_deg, elevation_deg)
         yield from over_by(complete_s)
     yield from over_by(float("inf"))

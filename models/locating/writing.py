@@ -1,5 +1,6 @@
 """Write predictions: frames as CSV, and turns as RTTM or as an Audacity label track."""
 
+import math
 import os
 import re
 import sys
@@ -78,7 +79,8 @@ def opened(
         writer = Writer(file, path.suffix.lower(), setup, live)
         if not holds_turns(path):
             columns = COLUMNS if setup.cameras.width_px else COLUMNS[:-1]
-            writer.put(csv_text([[*columns, "talker"] if numbered else columns]))
+            talker = ["talker"] if numbered else []
+            writer.put(csv_text([[*columns, *talker, "elevation"]]))
         yield writer
         file.flush()
 
@@ -125,12 +127,12 @@ class Writer:
         values = [confidence, cameras.azimuths_deg(position), position * (cameras.width_px or 0)]
         cell, form = csv_text([[name]]).rstrip("\n"), "{:.7f},{:.3f},{:.2f}"
         form = form if cameras.width_px else form.rpartition(",")[0]
-        for frame, views, talker in zip(
-            found.frame.tolist(), np.stack(values, -1), talkers, strict=True
-        ):
+        columns = found.frame.tolist(), np.stack(values, -1), talkers, found.elevation.tolist()
+        for frame, views, talker, elevation in zip(*columns, strict=True):
+            ending = talker + f",{elevation:.3f}".replace("nan", "")
             for view, numbers in enumerate(views.tolist(), 1):
                 answer = form.format(*numbers).replace("nan", "")
-                self.put(f"{cell},{view},{frame},{frame / fps:.4f},{answer}{talker}\n")
+                self.put(f"{cell},{view},{frame},{frame / fps:.4f},{answer}{ending}\n")
 
 
 def _rttm_line(name: str, turn: Turn) -> str:
@@ -142,6 +144,8 @@ def _rttm_line(name: str, turn: Turn) -> str:
 
 def _audacity_line(turn: Turn) -> str:
     text = f"talker {turn.talker} at {turn.azimuth_deg:.1f}°"
+    if not math.isnan(turn.elevation_deg):
+        text += f", elevation {turn.elevation_deg:.1f}°"
     return (
         f"{turn.start_s:.6f}\t{turn.end_s:.6f}\t{'unknown' if turn.talker == UNKNOWN else text}\n"
     )

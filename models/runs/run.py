@@ -79,9 +79,13 @@ class Spec:
 
 
 def data_digest(store: Store, recordings: Sequence[str], feature: str, mics: str) -> str:
-    entries = [store.catalog.entries[name] for name in recordings]
+    """It leaves out the talkers' names, which are not learnt, and format 4 if that adds nothing."""
+    entries = [replace(store.entry(name), names=(), named_labels=None) for name in recordings]
+    recipe = store.recipe
+    if recipe.format == 4 and not any(entry.extra_fields for entry in entries):
+        recipe = replace(recipe, format=3 if recipe.dtype == "uint8" else 2)
     audio = [store.audio_digest(name) for name in recordings]
-    rig = [store.recipe.digest, store.subset(mics), store.catalog.views.model_dump()]
+    rig = [recipe.digest, store.subset(mics), store.catalog.views.model_dump()]
     rig += store.custom_kinds(store.planes(feature, mics))
     rig += CORPUS_TASKS[store.labelling.task].stored_events(store.catalog.events).values()
     return nodes.digest([rig, [entry.to_plain() for entry in entries], audio])

@@ -27,6 +27,7 @@ from asdl.models.tasks.registry import task_in
 from asdl.models.tasks.seld import plots as seld_plots
 from asdl.models.tasks.seld.task import SeldTask
 from asdl.models.tasks.speaker import plots as speaker_plots
+from asdl.models.tasks.speaker.plots import LABEL_COLOUR, PREDICTION_COLOUR, Elevations
 from asdl.models.tasks.speaker.task import SpeakerTask
 from asdl.models.viewer.excerpt import announced
 from asdl.pipeline.corpus.corpus import open_corpus
@@ -146,17 +147,24 @@ class Scene:
         labelling = replace(store.labelling, views=views)
         srp = Scanner(store.settings, store.planes(feature, mics), labelling.sector_deg)
         power, _, _ = srp.scan(self.read(feature, mics, store.settings.frames_per_label))
-        labels, marks = store.labels(self.name), {}
-        true = None if labels is None else talker.azimuths_deg(labels[self.frames], views, view_deg)
+        time_s = np.linspace(*self.span, 2 * len(power) + 1)[1::2]
+        true, marks, elevations = None, {}, []
+        if (labels := store.labels(self.name, all_fields=True)) is not None:
+            true = talker.azimuths_deg(labels[self.frames], views, view_deg)
+            true_deg = talker.elevations_deg(labels[self.frames])
+            elevations.append(Elevations(time_s, true_deg, LABEL_COLOUR))
         if self.predictor and (found := self.predicted()) is not None:
-            position, confidence = found[self.frames, 0].T
+            position, confidence, *any_elevation = found[self.frames, 0].T
             axis_deg = self.setup.cameras.axes_deg[0]
             azimuth = geometry.azimuth_of(position, view_deg, axis_deg)
             name = f"Prediction ({self.predictor.model}, {self.setup.feature})"
             marks[name] = np.where(confidence >= 0.5, azimuth, np.nan)
+            for elevation in any_elevation:
+                detected_deg = np.where(confidence >= 0.5, elevation, np.nan)
+                elevations.append(Elevations(time_s, detected_deg, PREDICTION_COLOUR))
         title = f"{self.heading}: microphones {mics}, SNR {self.snr}"
         return speaker_plots.direction_map(
-            power, srp.steering.azimuths_deg, true, marks, self.span, title, "SRP-PHAT"
+            power, srp.steering.azimuths_deg, true, marks, self.span, title, "SRP-PHAT", elevations
         )
 
     def tracks(self) -> Figure:

@@ -1,21 +1,22 @@
 """Count what screening doubts, and write a corpus again with its labels for a detector's."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from asdl.features.arrays import Floats
 from asdl.features.errors import AsdlError
 from asdl.pipeline.checks.corpus_faults import Reports
 from asdl.pipeline.checks.recording import faces_of, has_directions
 from asdl.pipeline.checks.screening import Screening
 from asdl.pipeline.corpus.corpus import Corpus
-from asdl.pipeline.corpus.labels.talker import ACTIVE, X
+from asdl.pipeline.corpus.labelling import Labels
+from asdl.pipeline.corpus.labels.talker import ACTIVE, TALKER, X
 from asdl.pipeline.corpus.manifest import beside
 from asdl.pipeline.datasets.draft import Draft
 from asdl.pipeline.io import files
+from asdl.pipeline.io.tables import csv_text
 
 _HEADING = "# Written by `asdl check --screened`: labels from video, screened by the sound.\n"
 
@@ -79,7 +80,7 @@ def _write_screened(corpus: Corpus, screenings: Mapping[str, Screening], folder:
         labels = recording.labels and moved(recording.labels)
         if recording.id in screenings:
             screened, labels = screenings[recording.id].labels(), None
-            if not np.isnan(screened).all():
+            if not np.isnan(screened.values).all():
                 # Numbered, since ids may differ only in letter case, or be too long for a name.
                 path = draft.label_folder / f"{n}-{files.safe_name(recording.id)[:50]}.csv"
                 texts[path], labels = _frames_text(screened), draft.name_of(path)
@@ -89,14 +90,21 @@ def _write_screened(corpus: Corpus, screenings: Mapping[str, Screening], folder:
     return draft.write(corpus.manifest.away_from(corpus.path), recordings, _HEADING, texts)
 
 
-def _frames_text(labels: Floats) -> str:
-    labels = labels.reshape(*labels.shape[:2], -1, labels.shape[-1])
-    has_row = labels[..., ACTIVE] == 1
-    has_row[..., 0] |= labels[..., 0, ACTIVE] == 0
-    lines = ["frame,active,x,view,talker\n"]
-    places, values = np.argwhere(has_row).tolist(), labels[has_row].tolist()
-    for (frame, view, slot), fields in zip(places, values, strict=True):
+def _frames_text(labels: Labels) -> str:
+    """Faces that speak at once and lack names of their own are named by their order."""
+    values = labels.values.reshape(*labels.values.shape[:2], -1, labels.values.shape[-1])
+    has_row = values[..., ACTIVE] == 1
+    has_row[..., 0] |= values[..., 0, ACTIVE] == 0
+    who = values[..., TALKER] if labels.names else np.full(has_row.shape, np.nan)
+    distinct = ((who[..., None] == who[..., None, :]).sum(axis=-1) == 1).sum(axis=-1)
+    at_once = has_row.sum(axis=-1)
+    by_order = (at_once > 1) & (distinct < at_once)
+    rows: list[Sequence[object]] = [("frame", "active", "x", "view", "talker")]
+    for frame, view, slot in np.argwhere(has_row).tolist():
+        fields, talker = values[frame, view, slot], who[frame, view, slot]
         x = "" if np.isnan(fields[X]) else f"{fields[X]:.2f}"
-        talker = slot + 1 if fields[ACTIVE] else ""
-        lines.append(f"{frame},{fields[ACTIVE]:.0f},{x},{view + 1},{talker}\n")
-    return "".join(lines)
+        name = "" if np.isnan(talker) else labels.names[int(talker)]
+        if by_order[frame, view]:
+            name = f"face {slot + 1} from the left"
+        rows.append((frame, int(fields[ACTIVE]), x, view + 1, name))
+    return csv_text(rows)

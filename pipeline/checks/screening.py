@@ -16,7 +16,7 @@ from asdl.features.arrays import Doubles, Floats, Ints
 from asdl.pipeline.checks.correlations import MicPairs, source_grid
 from asdl.pipeline.checks.sound_map import SoundMap
 from asdl.pipeline.checks.voice import is_quiet, voice_activity
-from asdl.pipeline.corpus.labelling import Labelling
+from asdl.pipeline.corpus.labelling import Labelling, Labels
 from asdl.pipeline.corpus.labels.faces import Faces
 
 # Two directions are one if they are this near: in angle, or in cycles at the top of the band.
@@ -39,7 +39,7 @@ class Screening:
     doubted: _Mask  # faces that are said to speak while the sound is elsewhere, or there is none
     voice: Doubles  # each frame's activity: 1, 0 or NaN
 
-    def labels(self) -> Floats:
+    def labels(self) -> Labels:
         return self.faces.only(~self.doubted).labels(self.voice)
 
 

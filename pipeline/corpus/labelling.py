@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from asdl.features import geometry
+from asdl.features.arrays import Floats
 from asdl.pipeline.io.yamlfile import Number, OneOrMore, Section
 
 MAX_VIEWS, MAX_OVERLAP = 256, 16
@@ -37,6 +38,14 @@ class Events(Section):
 
     classes: int = Field(default=13, ge=1, le=1000)
     overlap: int = Field(default=3, ge=1, le=MAX_OVERLAP)
+
+
+@dataclass(frozen=True)
+class Labels:
+    """One recording's labels, as its task lays them out."""
+
+    values: Floats
+    names: tuple[str, ...] = ()  # of its talkers: the field `talker` has indices into them
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The steps of an extraction: plan, survey the audio, write the metadata, compute the blocks."""
 
+import shlex
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,7 +15,8 @@ from asdl.features.planes import Subset
 from asdl.features.sets import eigenvector
 from asdl.pipeline.corpus import selection
 from asdl.pipeline.corpus.corpus import open_corpus
-from asdl.pipeline.corpus.labels.talker import lacks_silence, most_at_once
+from asdl.pipeline.corpus.labelling import Labels
+from asdl.pipeline.corpus.labels.talker import lacks_silence
 from asdl.pipeline.corpus.noises import check_known
 from asdl.pipeline.corpus.selection import Choices
 from asdl.pipeline.execution.threads import Workers
@@ -33,7 +35,7 @@ from asdl.pipeline.store.reader import Store
 from asdl.pipeline.store.records import Catalog, Entry, Recipe, Request, Source
 from asdl.pipeline.store.removal import writing
 from asdl.pipeline.store.wanted import Wanted
-from asdl.pipeline.tasks import labels_of, task_of
+from asdl.pipeline.tasks import named_labels_of, task_of
 
 _KEPT_LABEL_BYTES = 10**8  # beyond this, labels are read again when they are written
 _MOST_SUBSETS_LISTED = 20
@@ -111,7 +113,8 @@ class _Extraction:
         if needs_room and writer.stored_recipe(self.root) is None:
             self._refuse_if_vast()
         self.entries: dict[str, Entry] = {}
-        self.labels: dict[str, Floats] = {}
+        self._basic_entries: dict[str, Entry] = {}  # where earlier formats hold less
+        self.labels: dict[str, Labels] = {}
         self.directions = Directions.gather(
             self._read_labels(), manifest.labelling, corpus.settings.array
         )
@@ -125,6 +128,10 @@ class _Extraction:
         entries = [entry.to_plain() for entry in self.entries.values()]
         manifest = self.corpus.manifest.model_dump(mode="json", exclude={"recordings", "snr"})
         return locks.adding(nodes.digest([manifest, audio, entries]))
+
+    @property
+    def _keeps_all_fields(self) -> bool:
+        return self.recipe.format >= records.ALL_FIELDS_FORMAT
 
     def read_store(self) -> None:
         """Find what the store holds, and choose the recipe. A writer needs its lock by now."""
@@ -143,7 +150,7 @@ class _Extraction:
             self.found = writer.Contents()
         self.catalog = Catalog(
             self.recipe,
-            self.entries,
+            self.entries if self._keeps_all_fields else self.entries | self._basic_entries,
             manifest.array.named_subsets,
             manifest.views,
             manifest.band is None,
@@ -165,25 +172,23 @@ class _Extraction:
 
     def _read_labels(self) -> Iterator[Floats]:
         """Fill `entries` and `labels`, and yield each recording's labels if they are a talker's."""
-        kept, only_speech = 0, []
+        kept, only_speech, task = 0, [], task_of(self.corpus)
         for recording in self.corpus.manifest.recordings:
-            name, labels = recording.id, labels_of(self.corpus, recording)
-            digest = None if labels is None else nodes.digest(labels.tobytes())
+            name, labels = recording.id, named_labels_of(self.corpus, recording)
             samples = self.corpus.audio[name].samples
-            talkers = 1 if labels is None else most_at_once(labels)
-            extra = 0 if labels is None else labels.shape[-1] - task_of(self.corpus).basic_fields
-            self.entries[name] = Entry(
-                name, samples, recording.split, recording.group_name, digest, talkers, extra
-            )
+            entry = Entry(name, samples, recording.split, recording.group_name, None)
+            self.entries[name] = entry.with_labels(labels, task) if labels else entry
             if labels is None:
                 continue
-            kept += labels.nbytes
+            if labels.values.shape[-1] > task.basic_fields:
+                self._basic_entries[name] = entry.with_labels(task.basic(labels), task)
+            kept += labels.values.nbytes
             if kept < _KEPT_LABEL_BYTES:
                 self.labels[name] = labels
-            if task_of(self.corpus).has_talkers:
-                if lacks_silence(labels):
+            if task.has_talkers:
+                if lacks_silence(labels.values):
                     only_speech.append(name)
-                yield labels
+                yield labels.values
         if only_speech:
             log.warning(
                 f"The labels of {counted(len(only_speech), 'recording')}, such as "
@@ -230,6 +235,14 @@ class _Extraction:
         log.info(
             f"To write in {self.options.store}: {size_text(plan.bytes)} in {plan.files:,} files."
         )
+        if self._basic_entries and not self._keeps_all_fields:
+            store = self.options.store
+            log.warning(
+                f"{store} has format {self.recipe.format}, which leaves out the elevations and "
+                f"names of labels such as those of {min(self._basic_entries)!r}. To keep them, "
+                f"convert it and extract into the copy: {writer.conversion_command(store)} "
+                f"--store {shlex.quote(str(store))}"
+            )
         listed = self.found.catalog.entries if self.found.catalog else {}
         if dropped := listed.keys() - self.corpus.audio:
             log.info(
@@ -272,7 +285,9 @@ class _Extraction:
             name = recording.id
             if name not in self.mine:
                 continue
-            labels = self.labels[name] if name in self.labels else labels_of(self.corpus, recording)
+            labels = self.labels.get(name) or named_labels_of(self.corpus, recording)
+            if labels and not self._keeps_all_fields:
+                labels = task_of(self.corpus).basic(labels)
             writer.write_recording(self.root, self.recipe, self.sources.known[name], labels)
 
     def delete_stray_banks(self, plan: ExtractionPlan) -> None:

@@ -13,7 +13,7 @@ from asdl.features.errors import AsdlError
 from asdl.features.planes import Plane, Subset
 from asdl.features.registry import custom_kinds, find_kind, planes_of, present_kind
 from asdl.features.sets import eigenvector
-from asdl.pipeline.corpus.labelling import Views
+from asdl.pipeline.corpus.labelling import Labels, Views
 from asdl.pipeline.corpus.labels.talker import with_offsets
 from asdl.pipeline.corpus.selection import (
     CHANNEL_LIST,
@@ -347,6 +347,9 @@ class Store:
         ----------
         recording : str
             Its id in the manifest.
+        all_fields : bool
+            Give a talker two more fields: elevation in degrees upwards, and who it is, as an index
+            into `talker_names`. Both are NaN where unknown.
 
         Returns
         -------
@@ -364,12 +367,36 @@ class Store:
         >>> float(active.max())
         1.0
         """
-        entry = self.entry(recording)
+        entry, task = self.entry(recording), CORPUS_TASKS[self.recipe.task]
         with noticing_changes(self.root, self.recipe, entry):
             labels = stored_labels(self.root, self.recipe, entry)
-        if labels is None or all_fields:
-            return labels
-        return np.ascontiguousarray(labels[..., : CORPUS_TASKS[self.recipe.task].basic_fields])
+        if labels is None:
+            return None
+        fields = len(task.fields) if all_fields else task.basic_fields
+        values = np.full((*labels.values.shape[:-1], fields), np.nan, np.float32)
+        values[..., : labels.values.shape[-1]] = labels.values[..., :fields]
+        return values
+
+    def talker_names(self, recording: str) -> tuple[str, ...]:
+        """List who speaks in a recording, as its label file names them.
+
+        Parameters
+        ----------
+        recording : str
+            Its id in the manifest.
+
+        Returns
+        -------
+        tuple of str
+            The last field of `labels`, with `all_fields`, has indices into it. It is empty if the
+            labels name nobody, and in a store of format 3 or earlier.
+
+        Examples
+        --------
+        >>> open_store("feats.zarr").talker_names("r0")
+        ()
+        """
+        return self.entry(recording).names
 
     def views(self, recordings: Iterable[str]) -> Views:
         """Describe the cameras.
@@ -429,20 +456,22 @@ class Store:
         return self.catalog.entries[recording]
 
 
-def stored_labels(root: Path, recipe: Recipe, entry: Entry) -> Floats | None:
+def stored_labels(root: Path, recipe: Recipe, entry: Entry) -> Labels | None:
     if entry.labels is None:
         return None
     path = records.recording_folder(root, entry.id) / "labels" / "c.0.0.0"
     content = nodes.without_crc(nodes.read_file(path), path)
-    if nodes.digest(content) != entry.labels:
+    if nodes.digest(content) != (entry.named_labels or entry.labels):
         raise nodes.damaged(path, "is out of date")
     frames = recipe.settings.label_frames(entry.samples)
-    fields = CORPUS_TASKS[recipe.task].basic_fields + entry.extra_fields
+    task = CORPUS_TASKS[recipe.task]
+    fields = len(task.fields) if entry.names else task.basic_fields + entry.extra_fields
     slots = [entry.talkers] if entry.talkers > 1 else []
-    labels = np.frombuffer(content, np.float32).reshape(frames, -1, *slots, fields)
+    values = np.frombuffer(content, np.float32).reshape(frames, -1, *slots, fields)
+    labels = Labels(values, entry.names)
     for part, expected in records.label_files(root, recipe, entry.id, labels).items():
         nodes.check_file(part, expected)
-    return labels.copy()
+    return labels
 
 
 def existing_root(path: str | os.PathLike[str]) -> Path:

@@ -8,19 +8,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from asdl.features.arrays import Floats
 from asdl.features.errors import AsdlError, DamagedError
 from asdl.features.planes import Plane, Subset
 from asdl.features.settings import Settings
-from asdl.pipeline.corpus.labelling import Events, Labelling, Views
-from asdl.pipeline.corpus.labels.talker import most_at_once
+from asdl.pipeline.corpus.labelling import Events, Labelling, Labels, Views
+from asdl.pipeline.corpus.labels.talker import TALKER, most_at_once, trimmed
 from asdl.pipeline.corpus.selection import noise_and_level
 from asdl.pipeline.store import nodes
 from asdl.pipeline.store.noises import Draw, read_draws
 from asdl.pipeline.store.plain_settings import plain_settings, settings_from_plain
-from asdl.pipeline.tasks import CORPUS_TASKS
+from asdl.pipeline.tasks import CORPUS_TASKS, CorpusTask
 
 FORMAT = 4
+ALL_FIELDS_FORMAT = 4  # the first whose labels keep elevation and names
 _POWER_TOLERANCE = 0.023  # 0.1 dB
 Planes = tuple[Plane, ...]
 _ALWAYS_STATED, _STATED_IF_SET = ("dtype", "seed", "noise"), ("gain_error_db", "position_error_m")
@@ -116,9 +116,26 @@ class Entry:
     samples: int
     split: str
     group: str
-    labels: str | None  # their digest
+    labels: str | None  # their digest, leaving out who speaks
     talkers: int = 1  # the most that its labels have at once
-    extra_fields: int = 0  # how many its talkers' labels have after the basic ones
+    extra_fields: int = 0  # of those that `labels` covers, how many follow the basic ones
+    names: tuple[str, ...] = ()  # of its talkers
+    named_labels: str | None = None  # if there are names, the digest of every field
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> Self:
+        return replace(cls(**plain), names=tuple(plain.get("names", ())))
+
+    def with_labels(self, labels: Labels, task: CorpusTask) -> Self:
+        nameless = trimmed(labels.values[..., :TALKER]) if labels.names else labels.values
+        return replace(
+            self,
+            labels=nodes.digest(nameless.tobytes()),
+            talkers=most_at_once(nameless),
+            extra_fields=nameless.shape[-1] - task.basic_fields,
+            names=labels.names,
+            named_labels=nodes.digest(labels.values.tobytes()) if labels.names else None,
+        )
 
     def to_plain(self) -> dict[str, Any]:
         """Defaults are left out, so a recording keeps its digest from format to format."""
@@ -160,7 +177,7 @@ class Catalog:
         record = nodes.read_record(root / "catalog")
         return cls(
             Recipe.from_record(record),
-            {entry["id"]: Entry(**entry) for entry in record["recordings"]},
+            {entry["id"]: Entry.from_plain(entry) for entry in record["recordings"]},
             {name: tuple(mic - 1 for mic in mics) for name, mics in record["subsets"].items()},
             Views.model_validate(record["views"]),
             record["band_measured"],
@@ -214,10 +231,13 @@ class Source:
         return source
 
 
-def label_files(root: Path, recipe: Recipe, name: str, labels: Floats) -> nodes.Files:
+def label_files(root: Path, recipe: Recipe, name: str, labels: Labels) -> nodes.Files:
     folder, task = recording_folder(root, name) / "labels", CORPUS_TASKS[recipe.task]
-    side_by_side = labels.reshape(*labels.shape[:2], -1)
-    about = {"fields": task.fields[: labels.shape[-1]] * most_at_once(labels)}
+    values = labels.values
+    side_by_side = values.reshape(*values.shape[:2], -1)
+    about = {"fields": task.fields[: values.shape[-1]] * most_at_once(values)}
+    if labels.names:
+        about["names"] = labels.names
     return nodes.small_array(folder, side_by_side, ("frame", task.row, "field"), about)
 
 

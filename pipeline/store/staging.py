@@ -19,7 +19,7 @@ from asdl.pipeline.store.codec import CODECS
 from asdl.pipeline.store.copying import copy_block
 from asdl.pipeline.store.noises import noise_files
 from asdl.pipeline.store.portions import Portion, all_planes, some_planes
-from asdl.pipeline.store.reader import Store, existing_root
+from asdl.pipeline.store.reader import Store, existing_root, stored_labels
 from asdl.pipeline.store.records import Catalog, Recipe, Source
 from asdl.pipeline.store.removal import writing
 
@@ -66,7 +66,7 @@ def stage(
         original = Store(source)
         if not original.requests:
             raise nodes.damaged(source / "requests", "is empty")
-        catalog = replace(original.catalog, recipe=_recipe_of_copy(original, dtype))
+        catalog = replace(original.catalog, recipe=_recipe_of_copy(original, dtype, root))
         if features is None and mics is None:
             portion = all_planes(original, snr)
         else:
@@ -86,7 +86,7 @@ def _locked_pair(source: Path, out: Path) -> Iterator[locks.Lock]:
             yield lock
 
 
-def _recipe_of_copy(store: Store, dtype: str | None) -> Recipe:
+def _recipe_of_copy(store: Store, dtype: str | None, out: Path) -> Recipe:
     recipe, dtype = store.recipe, dtype or store.recipe.dtype
     check_choice("dtype", dtype, CODECS)
     if np.dtype(dtype).itemsize > np.dtype(recipe.dtype).itemsize:
@@ -94,7 +94,10 @@ def _recipe_of_copy(store: Store, dtype: str | None) -> Recipe:
             f"{store.root} holds {recipe.dtype}, so a copy in {dtype} would be larger and no more "
             f"exact. Extract to a new store with --dtype {dtype}."
         )
-    return replace(recipe, dtype=dtype).for_new_store()
+    recipe, held = replace(recipe, dtype=dtype), writer.stored_recipe(out)
+    if held and held.format >= max(recipe.format, 2):  # a copy that an earlier release began
+        return replace(recipe, format=held.format)
+    return recipe.for_new_store()
 
 
 def _copy(store: Store, portion: Portion, out: Path, catalog: Catalog, lock: locks.Lock) -> None:
@@ -121,7 +124,8 @@ def _copy(store: Store, portion: Portion, out: Path, catalog: Catalog, lock: loc
         if store.recipe.format == 1:  # so that extraction measures its power again, without DC
             source = replace(source, stamp="")
         try:
-            labels = store.labels(name, all_fields=True) if name in catalog.entries else None
+            entry = catalog.entries.get(name)
+            labels = stored_labels(store.root, store.recipe, entry) if entry else None
         except DamagedError as error:
             writer.write(source.files(out))
             damaged.append(error.problem)

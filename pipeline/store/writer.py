@@ -15,9 +15,9 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-from asdl.features.arrays import Floats
 from asdl.features.errors import AsdlError, DamagedError
 from asdl.features.planes import Plane
+from asdl.pipeline.corpus.labelling import Labels
 from asdl.pipeline.io import files
 from asdl.pipeline.store import locks, nodes, records
 from asdl.pipeline.store.banks import FOLDER_NAME, Bank, Declared, PlaneList, banks_of, noise_in
@@ -58,7 +58,7 @@ def check_usable(root: Path) -> None:
 
 
 def conversion_command(root: Path) -> str:
-    """The command, without --store, that copies a store of format 1 into today's format."""
+    """The command, without --store, that copies an older store into today's format."""
     root = root.resolve()
     return shlex.join(["asdl", "stage", "--out", str(root.with_stem(f"{root.stem}-new"))])
 
@@ -178,7 +178,7 @@ def write_catalog(root: Path, catalog: Catalog) -> None:
     write(catalog.recipe.files(root) | catalog.files(root), sync=True)
 
 
-def write_recording(root: Path, recipe: Recipe, source: Source, labels: Floats | None) -> None:
+def write_recording(root: Path, recipe: Recipe, source: Source, labels: Labels | None) -> None:
     write(source.files(root))
     if labels is None:
         remove(records.recording_folder(root, source.id) / "labels")

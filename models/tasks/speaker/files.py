@@ -13,8 +13,8 @@ from asdl.models.tasks.scores import Scores
 from asdl.models.tasks.speaker import metrics
 from asdl.pipeline.corpus.labelling import MAX_OVERLAP
 from asdl.pipeline.corpus.labels import talker, tragictalkers
-from asdl.pipeline.corpus.labels.overlap import slots, talker_numbers
-from asdl.pipeline.corpus.labels.talker_files import recording_labels
+from asdl.pipeline.corpus.labels.overlap import slots, talkers_of
+from asdl.pipeline.corpus.labels.talker_files import elevations_in, recording_labels
 from asdl.pipeline.corpus.manifest import Recording, Rig, beside, read_manifest
 from asdl.pipeline.io.audio import inspect_audio
 from asdl.pipeline.io.tables import DEGREES, Table, find_table, rows_by_key
@@ -111,8 +111,8 @@ class _Truth:
         if audio.is_file():  # intervals do not say where the recording ends
             found = inspect_audio([audio])
             length = self.rig.settings(found.sample_rate).label_frames(found.samples)
-            return recording_labels(self.path, self.rig, recording, length)
-        return recording_labels(self.path, self.rig, recording, None, at_least=frames)
+            return recording_labels(self.path, self.rig, recording, length).values
+        return recording_labels(self.path, self.rig, recording, None, at_least=frames).values
 
 
 def score_file(path: Path, truth_path: Path, tolerance: str | float | None = None) -> Scores:
@@ -131,18 +131,22 @@ def score_file(path: Path, truth_path: Path, tolerance: str | float | None = Non
         axes_deg = np.array(talker.with_offsets(rig.views, known, rig.field_of_view).axes_deg)
         azimuth = rows.table.filled("azimuth") * rows.table.scale("azimuth", DEGREES)
         position = geometry.image_position(azimuth, rig.field_of_view, axes_deg[rows.view])
-    values = np.stack([position, rows.table.filled("confidence")], axis=1)
+    values = np.stack(
+        [position, rows.table.filled("confidence"), elevations_in(rows.table)], axis=1
+    )
     rows_of = rows_by_key(rows.recordings)
     if not truth.names("test"):
         raise AsdlError(f"{truth.path} has no labelled test recordings. Add some.")
     if rows.by_talker:
         _check_coverage(rows, truth)
-    talkers = talker_numbers(rows.table) if rows.by_talker else np.zeros_like(rows.frame)
+    talkers = talkers_of(rows.table)[0] if rows.by_talker else np.zeros_like(rows.frame)
     outcomes = []
     for name in truth.names("test"):
         mine = np.array(rows_of.get(name, []), np.int64)
         labels = truth.labels(name, int(rows.frame[mine].max(initial=0)) + 1)
-        wanted = talker.targets(labels, rig.views, rig.field_of_view)
+        wanted = talker.with_elevations(
+            talker.targets(labels, rig.views, rig.field_of_view), labels
+        )
         mine = mine[rows.frame[mine] < len(wanted)]
         predicted = _laid_out(rows, values, talkers, mine, wanted.shape[:2])
         if not rows.by_talker:
@@ -187,10 +191,10 @@ def _laid_out(
     slot, good = slots(rows.frame[mine], talkers[mine]), np.ones(len(values), bool)
     good[mine] = slot < MAX_OVERLAP
     rows.table.require(good, "confidence", f"Keep up to {MAX_OVERLAP} talkers in a frame.")
-    predicted = np.full((*shape, slot.max(initial=0) + 1, 2), np.nan)
+    predicted = np.full((*shape, slot.max(initial=0) + 1, values.shape[1]), np.nan)
     places = rows.frame[mine], rows.view[mine], slot
     predicted[places] = values[mine]
-    good[mine] = (predicted[places] == values[mine]).all(axis=1)
+    good[mine] = np.isclose(predicted[places], values[mine], 0, 0, equal_nan=True).all(axis=1)
     remedy = "Another row predicts that frame. Keep one, or give each its own number as talker."
     rows.table.require(good, "confidence", remedy)
     return predicted

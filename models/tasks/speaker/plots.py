@@ -1,8 +1,10 @@
 """Where a talker was predicted, against where they were."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MultipleLocator
 
@@ -13,6 +15,16 @@ from asdl.models.locating.turns import Turn
 from asdl.models.tasks.speaker.metrics import Outcome
 
 _MOST_POINTS = 20_000
+LABEL_COLOUR, PREDICTION_COLOUR = "#0072b2", "#e69f00"
+
+
+@dataclass(frozen=True)
+class Elevations:
+    """Dots of one colour, by time."""
+
+    time_s: Doubles
+    elevation_deg: Doubles  # (time, any talker); NaN draws nothing
+    colour: str
 
 
 def positions(outcomes: Sequence[Outcome], tolerance_deg: float, title: str) -> Figure:
@@ -43,10 +55,20 @@ def direction_map(
     span: tuple[float, float],
     title: str,
     scale: str,
+    elevations: Sequence[Elevations] = (),
 ) -> Figure:
-    """Any named predictions are each frame's azimuth, or NaN. Labels may have several a frame."""
-    figure = Figure((9, 3.8), layout="constrained")
-    axes, time = figure.subplots(), np.linspace(*span, 2 * len(power) + 1)[1::2]
+    """Any named predictions are each frame's azimuth, or NaN. Labels may have several a frame.
+
+    If some of the `elevations` are known, they are drawn under the map.
+    """
+    elevations = [some for some in elevations if not np.isnan(some.elevation_deg).all()]
+    figure = Figure((9, 5.4 if elevations else 3.8), layout="constrained")
+    if elevations:
+        axes, below = figure.subplots(2, sharex=True, height_ratios=[2, 1])
+        _draw_elevations(below, elevations)
+    else:
+        axes = below = figure.subplots()
+    time = np.linspace(*span, 2 * len(power) + 1)[1::2]
     middle = 0.0
     if np.ptp(azimuths_deg) > 350:  # cut the circle where least is heard
         turned = (
@@ -66,22 +88,46 @@ def direction_map(
                 time.repeat(each.shape[1]),
                 place,
                 ".",
-                color="#0072b2",
+                color=LABEL_COLOUR,
                 markersize=2.5,
                 label="Label (between the lines)" if side > 0 else None,
             )
     for name, azimuth in predicted.items():
         place = wrapped_deg(azimuth - middle) + middle
-        axes.plot(time, place, ".", color="#e69f00", markersize=3.5, label=name)
+        axes.plot(time, place, ".", color=PREDICTION_COLOUR, markersize=3.5, label=name)
     if np.ptp(places) > 150:
         axes.yaxis.set_major_locator(MultipleLocator(45))
     axes.yaxis.set_major_formatter(lambda value, _: f"{180 - (180 - value) % 360:g}")
-    axes.set(xlabel="Time (s)", ylabel="Azimuth (°, positive to the left)")
+    below.set(xlabel="Time (s)")
+    axes.set(ylabel="Azimuth (°, positive to the left)")
     axes.set_title(title, size=11, parse_math=False)
     if labelled is not None or predicted:
         figure.legend(loc="outside lower center", ncols=2, frameon=False, markerscale=3)
     figure.colorbar(mesh, ax=axes, label=scale, pad=0.01)
     return figure
+
+
+def _draw_elevations(axes: Axes, elevations: Sequence[Elevations]) -> None:
+    for some in elevations:
+        axes.plot(some.time_s, some.elevation_deg, ".", color=some.colour, markersize=2.5)
+    low_deg, high_deg = axes.dataLim.intervaly
+    axes.set(ylabel="Elevation (°, upwards)", ylim=(min(low_deg, 0) - 10, max(high_deg, 0) + 10))
+    axes.grid(axis="y", color="0.9")
+
+
+def _colour(talker: int) -> str:
+    return f"C{(talker - 1) % 10}"
+
+
+def talkers_elevations(
+    found: Found, turns: Sequence[Turn], span: tuple[float, float], fps: float
+) -> list[Elevations]:
+    """Within the span, of those whom `draw_turns` draws, and in its colours."""
+    time_s, each = found.time + 0.5 / fps, []
+    for talker in sorted({turn.talker for turn in turns} - {UNKNOWN}):
+        shown = (found.talker == talker) & (time_s >= span[0]) & (time_s <= span[1])
+        each.append(Elevations(time_s[shown], found.elevation[shown], _colour(talker)))
+    return each
 
 
 def draw_turns(figure: Figure, found: Found, turns: Sequence[Turn], fps: float) -> None:
@@ -94,7 +140,7 @@ def draw_turns(figure: Figure, found: Found, turns: Sequence[Turn], fps: float) 
             turn.start_s, turn.end_s, fill=False, hatch="//", color="#d55e00", lw=0, label=label
         )
     for talker in sorted({turn.talker for turn in turns} - {UNKNOWN}):
-        colour, theirs = f"C{(talker - 1) % 10}", found.talker == talker
+        colour, theirs = _colour(talker), found.talker == talker
         places = wrapped_deg(found.azimuth[theirs] - middle) + middle
         axes.plot(found.time[theirs] + 0.5 / fps, places, ".", color=colour, markersize=2)
         bars = [(t.azimuth_deg, t.start_s, t.end_s) for t in turns if t.talker == talker]

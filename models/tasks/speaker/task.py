@@ -30,7 +30,7 @@ class SpeakerTask(Task):
         return metrics.Image(self.labelling.field_of_view_deg, self.labelling.views.width)
 
     def _outcome(self, recording: Predicted) -> metrics.Outcome:
-        targets = self.targets(recording.labels)
+        targets = talker.with_elevations(self.targets(recording.labels), recording.labels)
         return metrics.Outcome.of(recording.outputs, targets, self._image)
 
     def targets(self, labels: Floats) -> Doubles:

@@ -17,7 +17,7 @@ _NO_NAME = {*_SPEECH, "talker", "speaker", "angle", "doa", "direction"}
 _NUMBER, _UNIT = r"(?P<azimuth>[-+−]?[\d.,]+)\s*", r"(?:°|deg\w*)"
 _SURELY_ANGLE = r"(?=[-+−]|[\d.,]+\s*(?:°|deg))"  # which the 1 of `Speaker: 1` is not
 _PLACED = [
-    re.compile(form)
+    re.compile(form, re.IGNORECASE)
     for form in (
         rf"(?P<talker>){_NUMBER}{_UNIT}?",  # -30
         rf"(?P<talker>(?:.*\W)?)az(?:imuth)?[=:\s]*{_NUMBER}{_UNIT}?",  # Ann az=30
@@ -28,13 +28,16 @@ _PLACED = [
         rf"(?P<talker>(?:talker|speaker)\s*\w+),?\s+{_SURELY_ANGLE}{_NUMBER}{_UNIT}?",
     )
 ]
+_ELEVATION = re.compile(
+    rf"[,;\s]*\bel(?:ev(?:ation)?)?[=:\s]*(?P<elevation>[-+−]?[\d.,]*\d)\s*{_UNIT}?", re.IGNORECASE
+)
 
 
 def read_track(path: Path) -> Table:
-    """The track's regions, as a table of start, end, label, azimuth and talker."""
+    """The track's regions, as a table of start, end, label, talker, azimuth and elevation."""
     track = _regions(_labels(path))
-    names = [name.strip().lower() for name in track.columns["label"]]
-    talkers, azimuths = zip(*map(_talker_and_azimuth, names), strict=True)
+    names = [name.strip() for name in track.columns["label"]]
+    talkers, azimuths, elevations = zip(*map(_talker_and_direction, names), strict=True)
     words = ["" if azimuth else spelt(name) for name, azimuth in zip(names, azimuths, strict=True)]
     track.require(
         [word in _SPEECH | SILENCE or bool(UNKNOWN.fullmatch(word)) for word in words],
@@ -42,18 +45,28 @@ def read_track(path: Path) -> Table:
         "Name a label by its azimuth, as in -30 or Ann at 30°; `speech` if the place is not "
         "known; `silence` if nobody speaks; or `unknown` to leave the stretch unlabelled.",
     )
-    found = {"azimuth": azimuths, "label": words, "talker": talkers}
+    found = {"azimuth": azimuths, "label": words, "talker": talkers, "elevation": elevations}
     return replace(track, columns=track.columns | found)
+
+
+def _talker_and_direction(name: str) -> tuple[str, str, str]:
+    """Who a label names, their azimuth and their elevation. Any may be ""."""
+    for match in reversed([*_ELEVATION.finditer(name[:200])]):
+        rest = name[: match.start()] + name[match.end() :]
+        talker, azimuth = _talker_and_azimuth(rest.strip(" ,;"))
+        if azimuth:  # or else it is a name, as in `El: 30°`
+            return talker, azimuth, match["elevation"]
+    return *_talker_and_azimuth(name), ""
 
 
 def _talker_and_azimuth(name: str) -> tuple[str, str]:
     """Who a label names, and the number that is their azimuth. Either may be ""."""
     match = next(filter(None, (form.fullmatch(name[:200]) for form in _PLACED)), None)
     names_silence = _NAMES_SILENCE.search(spelt(name))  # as in `noise: -30`
-    if not match or names_silence or UNKNOWN.fullmatch(name):
+    if not match or names_silence or UNKNOWN.fullmatch(name.lower()):
         return "", ""
     talker = match["talker"].strip(" ,:;-")
-    return "" if talker in _NO_NAME else talker, match["azimuth"]
+    return "" if talker.lower() in _NO_NAME else talker, match["azimuth"]
 
 
 def _labels(path: Path) -> Table:
@@ -91,8 +104,7 @@ def _regions(track: Table) -> Table:
             "each over its speech, or add a region called silence if there is none."
         )
     covered = [np.any(~point & (start <= time) & (time <= end)) for time in start[point]]
-    names = [name.strip().lower() for name in markers.columns["label"]]
-    placed = [bool(_talker_and_azimuth(name)[1]) for name in names]
+    placed = [bool(_talker_and_direction(name.strip())[1]) for name in markers.columns["label"]]
     markers.require(
         np.logical_or(covered, np.logical_not(placed)),
         "label",

@@ -6,13 +6,19 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from asdl.features.arrays import Doubles, Floats, Ints
+from asdl.features.arrays import Doubles, Ints
 from asdl.features.errors import AsdlError
-from asdl.pipeline.corpus.labelling import MAX_OVERLAP
+from asdl.pipeline.corpus.labelling import MAX_OVERLAP, Labels
 from asdl.pipeline.corpus.labels.ava import TIME, Detections, plain_name
-from asdl.pipeline.corpus.labels.overlap import frames_holding, frames_of_spans, slots
+from asdl.pipeline.corpus.labels.overlap import (
+    UNNAMED,
+    frames_holding,
+    frames_of_spans,
+    slots,
+    talkers_of,
+)
 from asdl.pipeline.corpus.labels.sharing import roster_of
-from asdl.pipeline.corpus.labels.talker import ACTIVE, BASIC_FIELDS, MAX_FRAMES, X
+from asdl.pipeline.corpus.labels.talker import ACTIVE, FIELDS, MAX_FRAMES, TALKER, X, with_names
 from asdl.pipeline.corpus.manifest import Recording, Rig
 from asdl.pipeline.messages import first_few
 
@@ -30,6 +36,8 @@ class Faces:
     track: Ints  # no two views share one
     x_px: Doubles  # NaN for speech with no face
     speaks: NDArray[np.bool_]
+    talker: Ints  # an index into `names`, or UNNAMED
+    names: list[str]
 
     def only(self, wanted: NDArray[np.bool_]) -> Self:
         return replace(
@@ -39,6 +47,7 @@ class Faces:
             track=self.track[wanted],
             x_px=self.x_px[wanted],
             speaks=self.speaks[wanted],
+            talker=self.talker[wanted],
         )
 
     @property
@@ -51,7 +60,7 @@ class Faces:
         """Each one's rank, from the left, among the faces of its image."""
         return slots(self.image, np.nan_to_num(self.x_px, nan=np.inf))
 
-    def labels(self, voice: Doubles | None = None) -> Floats:
+    def labels(self, voice: Doubles | None = None) -> Labels:
         """As `talker` lays them out.
 
         A frame with no speaking face has the activity that `voice` gives it: 1, 0 or NaN. Without
@@ -64,12 +73,15 @@ class Faces:
         talkers = in_view.max(axis=1)
         most = max(1, talkers.max(initial=0))
         count = np.where(talkers > 0, talkers, np.nan if voice is None else voice)
-        labels = np.full((*self.shape, most, BASIC_FIELDS), np.nan, np.float32)
+        labels = np.full((*self.shape, most, len(FIELDS)), np.nan, np.float32)
         labels[..., ACTIVE] = np.clip(count[:, None, None] - np.arange(most), 0, 1)
         # Views share no names for faces, so one that misses a talker does not show which it has.
         sees_all = in_view[frame, view] == talkers[frame]
         labels[frame, view, slot, X] = np.where(sees_all, speaking.x_px, np.nan)
-        return labels if most > 1 else labels[:, :, 0]
+        # For the same reason, the first view that sees them all names them in every view.
+        naming = (view == in_view.argmax(axis=1)[frame]) & (speaking.talker != UNNAMED)
+        labels[frame[naming], :, slot[naming], TALKER] = speaking.talker[naming, None]
+        return with_names(labels if most > 1 else labels[:, :, 0], self.names)
 
 
 def faces_on_frames(
@@ -101,7 +113,10 @@ def faces_on_frames(
     first, stop = (np.minimum(edge, frames) for edge in frames_holding(start_s, end_s, fps))
     row, frame = frames_of_spans(first, stop)
     x_px, speaks = detections.position[row] * views.width, detections.speaks[row]
-    faces = Faces((frames, views.count), frame, view[row], track[row], x_px, speaks)
+    talker, names = talkers_of(table, ["entity_id"])
+    faces = Faces(
+        (frames, views.count), frame, view[row], track[row], x_px, speaks, talker[row], names
+    )
     if len(crowded := np.flatnonzero(speaks)[faces.only(speaks).slot >= MAX_OVERLAP]):
         raise AsdlError(
             f"{table.path}, line {table.lines[row[crowded[0]]]}: more than {MAX_OVERLAP} faces "

@@ -1,5 +1,6 @@
 """Lay a label file's rows on frames, and decide which of those that meet are different talkers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,8 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from asdl.features.arrays import Doubles, Floats, Ints
 from asdl.features.errors import AsdlError
-from asdl.pipeline.corpus.labelling import MAX_OVERLAP
-from asdl.pipeline.corpus.labels.talker import ACTIVE, AZIMUTH, X
+from asdl.pipeline.corpus.labelling import MAX_OVERLAP, Labels
+from asdl.pipeline.corpus.labels.talker import ACTIVE, AZIMUTH, ELEVATION, TALKER, X, with_names
 from asdl.pipeline.io.tables import Table
 
 UNNAMED = 0
@@ -35,14 +36,18 @@ _UNPLACED = (
 )
 
 
-def talker_numbers(table: Table) -> Ints:
-    """Each row's talker, numbered in the order of their names; or UNNAMED."""
-    column = next((name for name in _TALKER_COLUMNS if name in table.columns), None)
+def talkers_of(table: Table, columns: Sequence[str] = _TALKER_COLUMNS) -> tuple[Ints, list[str]]:
+    """Each row's talker as a number, or UNNAMED; and each number's name, as it is first spelt.
+
+    The numbers follow the order of the names, which are in the first of `columns` that there is.
+    """
+    column = next((name for name in columns if name in table.columns), None)
     if column is None:
-        return np.full(len(table.lines), UNNAMED)
-    names = table.identifiers(column)
-    numbers = {name: number for number, name in enumerate(sorted({"", *names}))}
-    return np.array([numbers[name] for name in names], np.int64)
+        return np.full(len(table.lines), UNNAMED), [""]
+    keys = table.identifiers(column)
+    spelt = dict(zip(keys[::-1], table.texts(column)[::-1], strict=True)) | {"": ""}
+    numbers = {key: number for number, key in enumerate(sorted(spelt))}
+    return np.array([numbers[key] for key in keys], np.int64), [spelt[key] for key in numbers]
 
 
 @dataclass(frozen=True)
@@ -50,41 +55,42 @@ class Rows:
     """What each row of a table says about its view, from frame `first` to before `stop`."""
 
     table: Table
-    values: Floats  # (row, field)
+    values: Floats  # (row, field), all but the talker
     view: Ints
     first: Ints
     stop: Ints
     fps: float
 
-    def laid_on(self, blank: Floats) -> Floats:
+    def laid_on(self, blank: Floats) -> Labels:
         """Labels as `talker` lays them out. `blank` has what frames with no row are."""
         frames, views, _ = blank.shape
         row, frame = self._each_frame(frames, views)
         is_known = ~np.isnan(self.values[row, ACTIVE])
-        labels = self._known(blank, row[is_known], frame[is_known])
+        talker, names = talkers_of(self.table)
+        labels = self._known(blank, row[is_known], frame[is_known], talker)
         labels[frame[~is_known], self.view[row[~is_known]]] = np.nan
-        return labels
+        return with_names(labels, names)
 
-    def _known(self, blank: Floats, row: Ints, frame: Ints) -> Floats:
+    def _known(self, blank: Floats, row: Ints, frame: Ints, talker: Ints) -> Floats:
         """The labels from rows of speech and silence, each given with one of its frames."""
-        views = blank.shape[1]
-        labels, talker = blank.copy(), talker_numbers(self.table)
+        views, labels = blank.shape[1], blank.copy()
+        values = np.insert(self.values, TALKER, np.where(talker == UNNAMED, np.nan, talker), axis=1)
         labels[frame, self.view[row]] = np.nan
         labels[frame, self.view[row], ACTIVE] = 0
         speaks = ~self._repeats(row, frame, talker) & (self.values[row, ACTIVE] == 1)
         row, frame = row[speaks], frame[speaks]
         view = self.view[row]
         if np.diff(frame * views + view).all():
-            labels[frame, view] = self.values[row]
+            labels[frame, view] = values[row]
             return labels
         # A talker has the same slot in every view. Those with no name are told apart by place.
-        place = np.nan_to_num(self._places[row]) * (talker[row] == UNNAMED) * (views == 1)
-        slot = slots(frame, talker[row], place)
+        place = np.nan_to_num([self._places[row], values[row, ELEVATION]])
+        slot = slots(frame, talker[row], *place * (talker[row] == UNNAMED) * (views == 1))
         if slot.max() >= MAX_OVERLAP:
             crowded = int(np.argmax(slot >= MAX_OVERLAP))
             raise self._too_many(row[crowded], frame[crowded], f"{MAX_OVERLAP} talkers")
         labels = np.repeat(labels[:, :, None], slot.max() + 1, axis=2)
-        labels[frame, view, slot] = self.values[row]
+        labels[frame, view, slot] = values[row]
         return labels
 
     @property
@@ -121,11 +127,13 @@ class Rows:
             named = (who != UNNAMED).all(axis=0)
             others = named & (who[0] != who[1])
             same = np.isclose(values[0], values[1], equal_nan=True).all(axis=1) & ~others
+            lacks_elevation = np.isnan(values[..., ELEVATION]).any(axis=0)
             faults = {
                 _SILENT_TOO: values[0, :, ACTIVE] != values[1, :, ACTIVE],
                 _TWO_PLACES: named,
                 _NEEDS_NAMES.format(" and a ".join(varying)): ~named & bool(varying),
-                _UNPLACED: np.isnan(places[pair]).any(axis=0),
+                _UNPLACED: np.isnan(places[pair]).any(axis=0)
+                | (lacks_elevation & np.isclose(*places[pair])),
             }
             for problem, found in faults.items():
                 if len(bad := np.flatnonzero(found & ~same & ~others)):

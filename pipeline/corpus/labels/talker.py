@@ -4,19 +4,20 @@ It is float32 (frame, view, field), with NaN for whatever is not known. It keeps
 file's own unit. Labels in azimuth hold for every view, and have one row a frame.
 
 Only a recording in which talkers overlap is (frame, view, talker, field). A frame's talkers take
-its first slots, the same in each view, and the other slots are silent. So a slot is not a person.
+its first slots, the same in each view, and the other slots are silent. So a slot is not a person:
+the field `talker` says who is in it, as an index into the recording's names.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from asdl.features import geometry
 from asdl.features.arrays import Doubles, Floats
-from asdl.pipeline.corpus.labelling import Views
+from asdl.pipeline.corpus.labelling import Labels, Views
 
-FIELDS = ("active", "azimuth_deg", "x_px", "elevation_deg")
-ACTIVE, AZIMUTH, X, ELEVATION = range(4)
+FIELDS = ("active", "azimuth_deg", "x_px", "elevation_deg", "talker")
+ACTIVE, AZIMUTH, X, ELEVATION, TALKER = range(5)
 BASIC_FIELDS = 3  # every label array has these; it may lack the later ones, which are then unknown
 MAX_FRAMES = 10**7  # times views, where there is no audio to bound the labels
 
@@ -31,6 +32,14 @@ def trimmed(labels: Floats) -> Floats:
     while labels.shape[-1] > BASIC_FIELDS and np.isnan(labels[..., -1]).all():
         labels = labels[..., :-1]
     return labels
+
+
+def with_names(labels: Floats, names: Sequence[str]) -> Labels:
+    """From labels with every field. Only the names of those who speak are kept."""
+    talker = labels[..., TALKER]
+    is_named = ~np.isnan(talker)
+    speaking, talker[is_named] = np.unique(talker[is_named], return_inverse=True)
+    return Labels(trimmed(labels), tuple(names[int(n)] for n in speaking))
 
 
 def end_to_end(labels: Floats) -> Floats:
@@ -52,6 +61,12 @@ def targets(labels: Floats, views: Views, field_of_view_deg: float) -> Doubles:
         position = np.where(np.isnan(x), position, x / views.width)
     wanted = np.stack([position, np.broadcast_to(active, position.shape)], axis=-1)
     return np.moveaxis(wanted, -2, 1)
+
+
+def with_elevations(targets: Doubles, labels: Floats) -> Doubles:
+    """The labels' `targets`, with the elevation in degrees as a third field."""
+    elevation_deg = np.broadcast_to(elevations_deg(labels)[:, None], targets.shape[:-1])
+    return np.concatenate([targets, elevation_deg[..., None]], axis=-1)
 
 
 def with_offsets(views: Views, labels: Iterable[Floats], field_of_view_deg: float) -> Views:

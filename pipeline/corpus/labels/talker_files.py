@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from asdl.features import geometry
-from asdl.features.arrays import Doubles, Floats, Ints
+from asdl.features.arrays import Doubles, Ints
 from asdl.features.errors import AsdlError
-from asdl.pipeline.corpus.labelling import Views
+from asdl.pipeline.corpus.labelling import Labels, Views
 from asdl.pipeline.corpus.labels.activity import activity
 from asdl.pipeline.corpus.labels.audacity import read_track
 from asdl.pipeline.corpus.labels.ava import Detections, plain_name, read_detections
@@ -23,9 +23,9 @@ from asdl.pipeline.corpus.labels.talker import (
     ELEVATION,
     FIELDS,
     MAX_FRAMES,
+    TALKER,
     X,
     counts,
-    trimmed,
 )
 from asdl.pipeline.corpus.manifest import Recording, Rig
 from asdl.pipeline.io.tables import DEGREES, Table, find_table
@@ -53,7 +53,7 @@ _TIME = re.compile(r"(\d+:){0,2}\d*[.,]?\d+([eE][-+]?\d+)?")
 
 def recording_labels(
     manifest: Path, rig: Rig, recording: Recording, frames: int | None, at_least: int = 1
-) -> Floats:
+) -> Labels:
     """The labels of a recording that is `frames` label frames long.
 
     If that is not known, the recording lasts as long as its labels, or `at_least` frames.
@@ -90,7 +90,7 @@ def recording_voice(manifest: Path, rig: Rig, recording: Recording, frames: int)
             f"{table.table.path} has face boxes, which do not show when nobody speaks. As voice, "
             "give intervals of speech under the header start,end."
         )
-    return np.minimum(counts(_table_labels(table, rig, frames, 1, is_voice=True)), 1)
+    return np.minimum(counts(_table_labels(table, rig, frames, 1, is_voice=True).values), 1)
 
 
 def recordings_labelled(path: Path, recordings: Sequence[Recording]) -> list[Recording]:
@@ -134,7 +134,7 @@ def _predicted_activity(table: Table) -> Doubles:
 
 def _table_labels(
     table: Table, rig: Rig, frames: int | None, at_least: int, *, is_voice: bool = False
-) -> Floats:
+) -> Labels:
     """With `is_voice`, positions are left out, and need not be given."""
     if is_predicted := _is_predicted(table):
         table = _without_other_views(table)
@@ -144,7 +144,7 @@ def _table_labels(
             f"{table.path} has no rows, and a frame with no row is unlabelled. For a silent "
             "recording, give the header start,end,azimuth alone; otherwise leave the file out."
         )
-    rows = np.full((len(table.lines), len(FIELDS)), np.nan, np.float32)
+    rows = np.full((len(table.lines), TALKER), np.nan, np.float32)
     view, count = np.zeros(len(rows), np.int64), 1
     if is_voice:
         is_placed = np.zeros(len(rows), bool)
@@ -158,7 +158,7 @@ def _table_labels(
         rows[:, X], view, count = _pixels(table, views), _views(table, views), views.count
         is_placed = ~np.isnan(rows[:, X])
     if not is_voice:
-        rows[:, ELEVATION] = _elevations(table)
+        rows[:, ELEVATION] = elevations_in(table)
     if is_predicted:
         rows[:, ACTIVE] = _predicted_activity(table)
     else:
@@ -179,7 +179,7 @@ def _table_labels(
     if not by_frame or (is_predicted and "talker" in table.columns):
         labelled_views = np.unique(view) if table.lines else slice(None)
         blank[:, labelled_views, ACTIVE] = 0  # where there is no row there is silence
-    return trimmed(Rows(table, rows, view, first, stop, fps).laid_on(blank))
+    return Rows(table, rows, view, first, stop, fps).laid_on(blank)
 
 
 def counts_frames(path: Path) -> bool:
@@ -273,7 +273,8 @@ def _azimuths(table: Table, column: str) -> Doubles:
     return geometry.wrapped_deg(azimuth)
 
 
-def _elevations(table: Table) -> Doubles:
+def elevations_in(table: Table) -> Doubles:
+    """Each row's, in degrees; NaN where it is blank, or if the table has no such column."""
     column = next((name for name in _ELEVATIONS if name in table.columns), None)
     if column is None:
         return np.full(len(table.lines), np.nan)
