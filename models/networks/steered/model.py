@@ -7,7 +7,7 @@ from asdl.models.networks.steered.muon import Muon
 from asdl.models.networks.steered.network import SteeredNetwork
 
 STEERED = Model(
-    build=lambda shape: SteeredNetwork(),
+    build=lambda shape: SteeredNetwork(is_first=True),  # until the new weights are shipped
     epochs=15,
     rate=3e-3,
     features=("magphase",),
@@ -17,4 +17,5 @@ STEERED = Model(
     optimiser=Muon,
     sampler=SubsetClips,
     shipped_weights=shipped_weights,
+    earlier=(lambda shape: SteeredNetwork(is_first=True),),
 )
