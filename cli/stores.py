@@ -77,7 +77,7 @@ def verify(path: Path | None, store: Path, as_json: bool) -> None:
 def stage(**options: Any) -> None:
     """Copy a store or part of it, such as to a node's own disk.
 
-    The copy has today's format, so this also converts a store of an earlier one.
+    This also converts a store of format 1 to today's format.
     """
     pipeline.stage(**options)
 

@@ -150,7 +150,7 @@ def test_an_earlier_store_is_added_to_in_its_own_format(tmp_path, store, number,
     manifest = meeting(tmp_path / "corpus")
     today = begun_in_format(number, manifest, store, "--dtype", dtype)
     said = run("extract", "--manifest", manifest, "--store", store, "--features", "logmel").output
-    assert "leaves out the elevations and names" in said and "asdl stage" in said
+    assert "leaves out the elevations and names" in said
     old = open_store(store)
     assert old.recipe.format == number and old.talker_names("r0") == ()
     assert old.entry("r0").to_plain().keys() == {
@@ -163,13 +163,7 @@ def test_an_earlier_store_is_added_to_in_its_own_format(tmp_path, store, number,
     }
     np.testing.assert_array_equal(old.labels("r0"), today.labels("r0"))
     assert np.isnan(old.labels("r0", all_fields=True)[..., 3:]).all()
-
-    begun = tmp_path / "begun"
-    writer.write(old.recipe.files(begun))
-    assert stage(store, out=begun).recipe.format == number
-    stage(store, out=tmp_path / "converted")
-    extract(manifest, tmp_path / "converted", features="logmel")
-    check_meeting(open_store(tmp_path / "converted"))
+    assert stage(store, out=tmp_path / "copy").recipe.format == number
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ ring = "--circle", "4:65mm", "--out", "-"
 for words in (["a.wav"], ["-"], ["a.wav", "--model", "srp"], ["a.wav", "--run", {str(TUNED)!r}]):
     table = asdl("predict", *words, *ring, input=open("a.wav", "rb").read())
     rows = table.splitlines()
-    print(rows[len(rows) // 2].split(",")[-1])
+    print(rows[len(rows) // 2].split(",")[-2])
 asdl("predict", "a.wav", *ring, "--beams", "beams")
 locator, audio = Locator({RING.tolist()}, {RATE}), soundfile.read("a.wav")[0].T
 print(locator(audio).azimuth[50], locator.stream().push(audio).azimuth[50], sep="\\n")

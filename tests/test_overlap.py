@@ -32,7 +32,7 @@ def read(tmp_path):
         """Four frames of a second."""
         (tmp_path / "l.csv").write_text(text, encoding="utf-8")
         rig = STUDIO.model_copy(update={"views": views, "fps": 1})
-        return read_labels(tmp_path / "l.csv", rig, 4)
+        return read_labels(tmp_path / "l.csv", rig, 4)[..., : talker.BASIC_FIELDS]
 
     return read
 

@@ -223,7 +223,10 @@ def test_staging_with_no_options_copies_all_of_a_released_store(path, store):
     run("stage", "--store", old.root, "--out", store)
     assert "is intact" in run("verify", store).output
     new = open_store(store)
-    assert (new.recipe.format, new.requests) == (4, old.requests)
+    assert (new.recipe.format, new.requests) == (
+        4 if old.recipe.format == 1 else old.recipe.format,
+        old.requests,
+    )
     assert old.recipe.format == 1 or tree(store) == tree(path)
     for snr in old.snrs:
         for feature, subsets in old.holdings(snr).items():

@@ -206,14 +206,16 @@ def test_screening_writes_a_copy_that_is_ready_to_train_on(filmed, tmp_path, sto
     silence, unplaced = [0, NAN, NAN], [1, NAN, NAN]
     left, right = [1, LEFT, NAN], [1, RIGHT, NAN]
     expected = [silence, left, unplaced, silence, right, right, silence, unplaced, silence]
-    expected += [[2, LEFT, RIGHT], silence, left]
+    expected += [[2, RIGHT, LEFT], silence, left]
     np.testing.assert_array_equal(found[6::15], expected)
     assert np.isnan(found[FLICKER, 1])
     is_heard = np.repeat([bool(heard) for heard, _ in SCENE], 15)
     assert not (found[is_heard, 0] == 0).any()
 
     assert "no silence" not in extract(corpus.path, store).output
-    np.testing.assert_array_equal(open_store(store).labels("take"), labels)
+    np.testing.assert_array_equal(open_store(store).labels("take", all_fields=True), labels)
+    names, who = open_store(store).talker_names("take"), labels[9 * 15 + 6, 0, :, talker.TALKER]
+    assert [names[int(n)] for n in who] == [str(RIGHT), str(LEFT)]
     assert "new or empty folder" in refused("check", filmed, "--screened", filmed.parent)
 
 

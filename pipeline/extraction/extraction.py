@@ -1,6 +1,5 @@
 """The steps of an extraction: plan, survey the audio, write the metadata, compute the blocks."""
 
-import shlex
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -236,12 +235,10 @@ class _Extraction:
             f"To write in {self.options.store}: {size_text(plan.bytes)} in {plan.files:,} files."
         )
         if self._basic_entries and not self._keeps_all_fields:
-            store = self.options.store
             log.warning(
-                f"{store} has format {self.recipe.format}, which leaves out the elevations and "
-                f"names of labels such as those of {min(self._basic_entries)!r}. To keep them, "
-                f"convert it and extract into the copy: {writer.conversion_command(store)} "
-                f"--store {shlex.quote(str(store))}"
+                f"{self.options.store} has format {self.recipe.format}, which leaves out the "
+                f"elevations and names of labels such as those of {min(self._basic_entries)!r}. "
+                "To keep them, give another --store."
             )
         listed = self.found.catalog.entries if self.found.catalog else {}
         if dropped := listed.keys() - self.corpus.audio:

@@ -1,4 +1,4 @@
-"""Copy a store, or some of its planes, into a new one of today's format."""
+"""Copy a store, or some of its planes, into a new one."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,7 +35,7 @@ def stage(
 ) -> Store:
     """Copy a store, or part of it. A run can move to a copy of the same type and format.
 
-    The copy has today's format, so this also converts a store of format 1.
+    This also converts a store of format 1 to today's format.
 
     Parameters
     ----------
@@ -66,7 +66,7 @@ def stage(
         original = Store(source)
         if not original.requests:
             raise nodes.damaged(source / "requests", "is empty")
-        catalog = replace(original.catalog, recipe=_recipe_of_copy(original, dtype, root))
+        catalog = replace(original.catalog, recipe=_recipe_of_copy(original, dtype))
         if features is None and mics is None:
             portion = all_planes(original, snr)
         else:
@@ -86,7 +86,7 @@ def _locked_pair(source: Path, out: Path) -> Iterator[locks.Lock]:
             yield lock
 
 
-def _recipe_of_copy(store: Store, dtype: str | None, out: Path) -> Recipe:
+def _recipe_of_copy(store: Store, dtype: str | None) -> Recipe:
     recipe, dtype = store.recipe, dtype or store.recipe.dtype
     check_choice("dtype", dtype, CODECS)
     if np.dtype(dtype).itemsize > np.dtype(recipe.dtype).itemsize:
@@ -94,10 +94,9 @@ def _recipe_of_copy(store: Store, dtype: str | None, out: Path) -> Recipe:
             f"{store.root} holds {recipe.dtype}, so a copy in {dtype} would be larger and no more "
             f"exact. Extract to a new store with --dtype {dtype}."
         )
-    recipe, held = replace(recipe, dtype=dtype), writer.stored_recipe(out)
-    if held and held.format >= max(recipe.format, 2):  # a copy that an earlier release began
-        return replace(recipe, format=held.format)
-    return recipe.for_new_store()
+    if recipe.format > 1 and dtype == recipe.dtype:
+        return recipe  # in its own format, so that whatever reads the store reads its copy
+    return replace(recipe, dtype=dtype).for_new_store()
 
 
 def _copy(store: Store, portion: Portion, out: Path, catalog: Catalog, lock: locks.Lock) -> None:

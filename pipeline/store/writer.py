@@ -58,7 +58,7 @@ def check_usable(root: Path) -> None:
 
 
 def conversion_command(root: Path) -> str:
-    """The command, without --store, that copies an older store into today's format."""
+    """The command, without --store, that copies a store of format 1 into today's format."""
     root = root.resolve()
     return shlex.join(["asdl", "stage", "--out", str(root.with_stem(f"{root.stem}-new"))])
 
