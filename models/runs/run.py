@@ -74,8 +74,8 @@ class Spec:
     def default_folder(self) -> Path:
         subset = f"{self.mics}mics" if self.mics.isdecimal() else "subset"
         name = re.sub(r"[^\w-]", "_", f"{self.feature[:40]}-{subset}-{self.model}")
-        # The format is part of the name, so that a study never mixes runs of two releases.
-        return Path("runs") / f"{name}-{nodes.digest([self.digest, checkpoint.FORMAT])[:6]}"
+        # The 2 keeps a study from taking up runs of format 1, whose networks learnt otherwise.
+        return Path("runs") / f"{name}-{nodes.digest([self.digest, 2])[:6]}"
 
 
 def data_digest(store: Store, recordings: Sequence[str], feature: str, mics: str) -> str:

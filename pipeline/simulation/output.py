@@ -41,7 +41,7 @@ def talker_labels(
     for frame, some in enumerate(speaks):
         spoken = [
             f"{frame},1,{azimuths_deg[n]:.2f},{n + 1},{elevations_deg[n]:.2f}"
-            for n in np.flatnonzero(some)
+            for n in np.flatnonzero(some).tolist()
         ]
         rows += spoken or [f"{frame},0,,,"]
     return "\n".join([*rows, ""])

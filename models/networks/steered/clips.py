@@ -122,7 +122,7 @@ class _Source:
         spectra, targets = self.excerpt(draw.recording, draw.mics, rng)
         if not draw.augment:
             return spectra, targets
-        for among in self._mixed_in(len(draw.mics), np.nansum(targets[:, 0]) > 0, rng):
+        for among in self._mixed_in(len(draw.mics), bool((targets[:, 0] > 0).any()), rng):
             other, others = self.excerpt(among[rng.integers(len(among))], draw.mics, rng)
             speaks, other_speaks = (np.nansum(some[:, 0]) > 0 for some in (targets, others))
             if speaks == other_speaks:
