@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scenes import RATE, RING, scene
 
+from asdl.features.array_model import ArrayModel
 from asdl.features.cues import BIN_HZ, BINS
 from asdl.features.mic_array import MicArray
 from asdl.features.monitor.drift import _trend
@@ -98,7 +99,7 @@ def test_history_does_not_depend_on_the_size_of_a_push():
     source.add(audio)
     spectra, histories = source.take(source.ready), []
     for frames in (FRAMES, 7 * FRAMES, len(spectra)):
-        monitor = Monitor(4, RING, 343, source.frequencies_hz, 100)
+        monitor = Monitor(4, ArrayModel(RING, 343), source.frequencies_hz, 100)
         for first in range(0, len(spectra), frames):
             monitor.push(spectra[first : first + frames])
         histories.append(monitor.history())
@@ -107,7 +108,10 @@ def test_history_does_not_depend_on_the_size_of_a_push():
 
 
 def test_a_push_of_many_channels_takes_little_memory():
-    monitor, spectra = Monitor(256, circle("256:80cm", 0), 343, HZ, 100), swelling(24, 256)
+    monitor, spectra = (
+        Monitor(256, ArrayModel(circle("256:80cm", 0), 343), HZ, 100),
+        swelling(24, 256),
+    )
     monitor.push(spectra[:FRAMES])  # loads the kernels
     tracemalloc.start()
     monitor.push(spectra[FRAMES:])

@@ -15,6 +15,7 @@ _LEAST_SHARPNESS = 0.25
 _DULL = 0.7  # the diffuse coherence of a burst that is too low in pitch to clear a fault
 _ENOUGH_TO_BLAME_ONE = 6  # microphones
 _LEVEL_DIFFERENCE_DB, _NEW_SOUND_DB = 2.5, 9.0
+_BODY_STRETCH = 1.25  # round a body, delays are from 1 to 1.5 times those of open microphones
 
 Votes = dict[str, Doubles]  # by the name of the flag: (burst,), or (burst, mic)
 
@@ -24,7 +25,8 @@ class Judge:
         self, model: ArrayModel, frequencies_hz: Doubles, step_s: float, has_all_channels: bool
     ) -> None:
         positions = model.positions
-        self._wavefronts = Wavefronts(positions, model.speed_of_sound)
+        size = 1 if model.is_free_field else _BODY_STRETCH
+        self._wavefronts = Wavefronts(size * positions, model.speed_of_sound)
         self._places = Places(positions, frequencies_hz)
         self._drift = DriftDetector(len(positions), model.crossings_s.max())
         self._step_s, self._frequencies_hz = step_s, frequencies_hz

@@ -25,10 +25,10 @@ def is_dead(powers: Doubles | Floats) -> Bools:
     return np.asarray(powers < typical_power(powers) * 10 ** (-DEAD_DB / 10))
 
 
-def dead_votes(levels: Levels) -> Doubles:
-    """(step, channel). What is the same in every frame, as from a constant, does not count."""
-    powers = levels.varying.sum(axis=2)
-    typical = typical_power(powers)
+def dead_votes(levels: Levels, bins: int, *, of_loudest: bool = False) -> Doubles:
+    """(step, channel), from the lowest bins. What is the same in every frame does not count."""
+    powers = levels.varying[:, :, :bins].sum(axis=2)
+    typical = powers.max(axis=1, keepdims=True) if of_loudest else typical_power(powers)
     is_back = powers > typical * 10 ** (-_BACK_DB / 10)
     return np.where(powers < typical * 10 ** (-DEAD_DB / 10), 0.5, -0.75 * is_back)
 

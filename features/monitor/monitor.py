@@ -1,43 +1,45 @@
 """The monitor: it gathers the votes of each step, and keeps the channels' condition."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from itertools import groupby
+from typing import Self
 
 import numpy as np
 
 from asdl.features.array_model import ArrayModel
 from asdl.features.arrays import Bools, Doubles, Floats, Ints
+from asdl.features.bodies.ambisonics import Ambisonics
+from asdl.features.mic_array import MicArray
 from asdl.features.monitor import layout, levels
 from asdl.features.monitor.condition import Condition, diagnosed
 from asdl.features.monitor.evidence import Evidence
 from asdl.features.monitor.judge import Judge
 from asdl.features.monitor.links import Links
 from asdl.features.monitor.onsets import FRAMES, BurstFinder, Bursts, Levels, OnsetDetector
+from asdl.features.planes import Subset
 
 _OF_CHANNELS = ("dead", "inverted", "detached", "deaf", "misplaced", "in_place", "drifting")
 _OF_ARRAY = ("geometry", "coincident", "slipped")
 _MOST_VOTES = 2**18  # on copies at once, which keeps a push of many channels small
+_UNSHADED_HZ = 2000  # higher, a body can take as much from a microphone as a dead one lacks
 # A stream holds back its answers for so many steps, once the votes for a fault have these sums.
 _DOUBT_STEPS = 2
 _DOUBTS = {"inverted": 0.5, "detached": 0.65, "geometry": 0.65, "coincident": 0.65, "slipped": 0.65}
 
 
 class Monitor:
-    """Give it a recording's spectra in order. With no positions it finds dead channels and copies.
+    """Give it a recording's spectra in order. With no model it finds dead channels and copies.
+
+    In ambisonics it finds only a dead W: a source on an axis silences the others, or copies W.
 
     It looks only backwards, so `condition` serves a stream. For a file, `history` dates each fault
     back to when the channels were last heard to be healthy.
     """
 
     def __init__(
-        self,
-        channels: int,
-        positions: Doubles | None,
-        speed_of_sound: float,
-        frequencies_hz: Doubles,
-        frame_rate: float,
+        self, channels: int, model: ArrayModel | None, frequencies_hz: Doubles, frame_rate: float
     ) -> None:
+        positions = model.positions if model else None
         self.step_s, self.steps, self._positions = FRAMES / frame_rate, 0, positions
         sizes = dict.fromkeys(_OF_CHANNELS, channels) | dict.fromkeys(_OF_ARRAY, 1)
         self._evidence = {name: Evidence(size) for name, size in sizes.items()}
@@ -45,13 +47,24 @@ class Monitor:
         self._flags = {name: evidence.flags for name, evidence in self._evidence.items()}
         self._condition = 0, diagnosed(self._flags, positions)
         self._detect = OnsetDetector(channels)
-        incoherence, self._acoustics = np.ones((channels, channels)), None
-        if positions is not None:
-            model = ArrayModel(positions, speed_of_sound)
+        incoherence, self._acoustics, self._is_w = np.ones((channels, channels)), None, None
+        if isinstance(model, Ambisonics):
+            self._is_w = model.patterns[:, 0] != 0
+        elif model and channels > 1:
             incoherence = 1 - np.square(model.diffuse_coherence(frequencies_hz)).mean(axis=0)
             self._acoustics = _Acoustics(model, frequencies_hz, self.step_s, self._evidence)
+        self._unshaded_bins = len(frequencies_hz)
+        if model and not model.is_free_field:
+            self._unshaded_bins = int(frequencies_hz.searchsorted(_UNSHADED_HZ))
         self._find_copies = levels.CopyDetector(incoherence)
         self._frames_at_once = FRAMES * max(_MOST_VOTES // channels**2, 1)
+
+    @classmethod
+    def of(
+        cls, array: MicArray, subset: Subset, frequencies_hz: Doubles, frame_rate: float
+    ) -> Self:
+        model = array.model(subset) if array.has_model else None
+        return cls(len(subset), model, frequencies_hz, frame_rate)
 
     def push(self, parts: Floats) -> None:
         """From whole steps of spectra (frame, channel, real or imaginary, bin)."""
@@ -61,7 +74,11 @@ class Monitor:
     def _count_votes(self, heard: Levels) -> None:
         steps = np.arange(self.steps, self.steps + len(heard.weights))
         self.steps += len(steps)
-        self._evidence["dead"].add(levels.dead_votes(heard), steps)
+        dead = levels.dead_votes(heard, self._unshaded_bins, of_loudest=self._is_w is not None)
+        if self._is_w is not None:
+            self._evidence["dead"].add(dead * self._is_w, steps)
+            return
+        self._evidence["dead"].add(dead, steps)
         votes = self._find_copies(heard)
         copied = self._evidence["copied"].add(votes.reshape(len(steps), -1), steps)
         if self._acoustics:
@@ -138,7 +155,7 @@ class _Acoustics:
             return
         if mics.tobytes() not in self._judges:
             pairs = np.flatnonzero(np.isin(self._pairs, mics).all(axis=1))
-            model = replace(self._model, positions=self._model.positions[mics])
+            model = self._model.only(mics.tolist())
             judge = Judge(model, self._frequencies_hz, self._step_s, len(mics) == len(signs))
             self._judges[mics.tobytes()] = judge, pairs
         judge, pairs = self._judges[mics.tobytes()]

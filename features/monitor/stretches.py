@@ -34,10 +34,7 @@ def monitored(
 ) -> list[Stretch]:
     """They cover the recording. Their channels are places in `subset`."""
     spectra = AudioSpectra(array, subset, sample_rate, _FRAME_RATE)
-    positions = array.positions[list(subset)] if array.is_placed and len(subset) > 1 else None
-    monitor = Monitor(
-        len(subset), positions, array.speed_of_sound, spectra.frequencies_hz, _FRAME_RATE
-    )
+    monitor = Monitor.of(array, subset, spectra.frequencies_hz, _FRAME_RATE)
     for start in range(0, samples, _BLOCK_S * sample_rate):
         spectra.add(read(start, min(start + _BLOCK_S * sample_rate, samples)))
         if spectra.ready:

@@ -77,10 +77,7 @@ class Watch:
     def hear(self, spectra: Spectra) -> None:
         if self.monitor is None:
             array, rate = self._settings.array, float(frame_rate(self._settings.fps))
-            positions, frequencies_hz = array.positions[list(self.mics)], spectra.frequencies_hz
-            self.monitor = Monitor(
-                len(positions), positions, array.speed_of_sound, frequencies_hz, rate
-            )
+            self.monitor = Monitor.of(array, self.mics, spectra.frequencies_hz, rate)
         if whole := len(spectra.values) // FRAMES * FRAMES:
             self.monitor.push(spectra.values[:whole].take(self._order, axis=1))
 

@@ -50,7 +50,7 @@ def locate(
     health, watch = Health(), None
     if isinstance(sound, AudioSound):
         sound = replace(sound, setup=estimator.tuned(sound, source))
-        if estimator.any_array and not sound.setup.settings.array.ambisonic:
+        if estimator.any_array:
             watch = Watch(sound.setup)
             sound = replace(sound, listener=watch.hear)
     pieces = heard(sound, advance)

@@ -32,7 +32,7 @@ class Wiring:
         cls, audio: Audio, array: MicArray, with_positions: bool, context: WorkContext
     ) -> Self:
         rate, channels = audio.sample_rate, tuple(range(audio.channels))
-        heard = array if with_positions else MicArray.unplaced(len(channels), 0)
+        heard = array if with_positions or array.ambisonic else MicArray.unplaced(len(channels), 0)
         with audio.open() as read:
 
             def read_until_stopped(start: int, stop: int) -> Floats:
@@ -44,8 +44,7 @@ class Wiring:
         for fault, some in _by_fault(stretches).items():
             samples = sum(stretch.length for stretch in some)
             lasts = samples >= _MOST_OF_IT * audio.samples
-            # A source on an axis leaves ambisonic channels silent, or alike, while it sounds.
-            if not lasts and (samples < _LEAST_S * rate or array.ambisonic):
+            if not lasts and samples < _LEAST_S * rate:
                 continue
             finding = _finding(fault, span_words(some, audio.samples, rate), len(channels))
             if fault.kind in _SEARCHED and (lasts or fault.kind != "inverted"):
