@@ -87,6 +87,11 @@ class MicArray:
             self.require_positions(purpose)
 
     def require_positions(self, purpose: str) -> None:
+        if self.ambisonic:
+            raise AsdlError(
+                f"{purpose} needs microphones that are apart, and ambisonic channels are at one "
+                "point. Give the capsules' own signals, with their coordinates."
+            )
         if not self.is_placed:
             raise AsdlError(
                 f"{purpose} needs the microphones' coordinates, and the manifest has none. Give "

@@ -19,7 +19,7 @@ _BINS_PER_MIX = 16  # neighbouring bins, under 16 Hz in all, that share one mixi
 
 
 def pink_noise(settings: Settings, key: int, field: SoundField, decimation: int = 1) -> Read:
-    """Power ∝ 1/f from 20 Hz up, with an expected mean of 1 on each microphone.
+    """Power ∝ 1/f from 20 Hz up, with an expected mean of 1 before any body shapes it.
 
     Each segment is drawn in the frequency domain, from a seed of its own. With `decimation`, a
     power of 2, it is the low end of the same draw, at a sample rate that many times lower.
@@ -81,8 +81,12 @@ def _amplitudes(sample_rate: int) -> Floats:
 
 @lru_cache(maxsize=4)
 def _arrival(settings: Settings, azimuth_deg: float) -> Phasors:
-    arrivals_s = settings.array.model().centred().arrivals_s(geometry.direction(azimuth_deg))
-    return delay_response(arrivals_s, settings.transform.sample_rate)
+    model, rate = settings.array.model().centred(), settings.transform.sample_rate
+    if model.is_free_field:  # the same responses, rounded as stores have them
+        return delay_response(model.arrivals_s(geometry.direction(azimuth_deg)), rate)
+    frequencies_hz = np.fft.rfftfreq(fft_size(rate), 1 / rate)
+    responses = model.responses(geometry.direction([azimuth_deg]), frequencies_hz)
+    return responses[:, :, 0].T.astype(np.complex64, "C")
 
 
 def _mixed(independent: Phasors, settings: Settings) -> Phasors:

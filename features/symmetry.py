@@ -2,7 +2,7 @@
 
 Ambisonics has all 16. A microphone array has those that map it onto itself. A flat array
 hears its two sides alike, and a line all directions around it: what an array cannot hear is never
-changed in the labels.
+changed in the labels. A measured body has none, wherever its microphones are.
 """
 
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ from itertools import product
 import numpy as np
 
 from asdl.features.arrays import Doubles, Floats
+from asdl.features.bodies.measured import Measurements
 from asdl.features.planes import Plane
 from asdl.features.sets import eigenvector, intensity
 from asdl.features.settings import Settings
@@ -100,7 +101,7 @@ def _is_same_on_planes(one: Symmetry, other: Symmetry) -> bool:
 def symmetries(settings: Settings, planes: Sequence[Plane]) -> list[Symmetry]:
     """The first changes nothing, and no two do the same to the planes."""
     found = [Symmetry(MATRICES[0], np.eye(len(planes), dtype=np.float32), [], {})]
-    if not settings.array.ambisonic and not settings.array.is_placed:
+    if not settings.array.has_model or isinstance(settings.array.body, Measurements):
         return found
     unheard = _unheard_axes(settings, planes)
     for matrix in MATRICES[1:]:

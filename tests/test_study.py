@@ -14,7 +14,7 @@ from asdl.features import compute
 from asdl.features.mic_array import MicArray
 from asdl.features.registry import planes_of
 from asdl.features.settings import Settings
-from asdl.features.srp import Steering
+from asdl.features.srp import steering_of
 from asdl.models.network import Shape
 from asdl.models.networks.small import SMALL, SMALL_LATE
 from asdl.models.study import comparisons, figures, sheets, statistics, trials, writing
@@ -295,7 +295,7 @@ def test_srp_finds_a_plane_wave(azimuth):
         Settings.derive(MicArray.at(mics), sample_rate=48000, fps=30, sector_deg=360),
         compute(twins.plane_wave(mics, azimuth), feature="gcc", **rig),
     )
-    steering = Steering(settings, planes_of("gcc", (0, 1, 2, 3), settings), 360)
+    steering = steering_of(settings, planes_of("gcc", (0, 1, 2, 3), settings), 360)
     [found], [height] = steering.peak(steering.power(x.mean(axis=1, keepdims=True)))
     assert abs((found - azimuth + 180) % 360 - 180) < 0.2 and 0.85 < height < 1.02
 
@@ -303,7 +303,7 @@ def test_srp_finds_a_plane_wave(azimuth):
 def test_srp_stays_in_front_of_a_line():
     mics = [[0, y, 0] for y in np.linspace(-0.175, 0.175, 8)]
     settings = Settings.derive(MicArray.at(mics), sample_rate=16000, fps=30, sector_deg=180)
-    azimuths = Steering(settings, planes_of("gcc", tuple(range(8)), settings), 196).azimuths_deg
+    azimuths = steering_of(settings, planes_of("gcc", tuple(range(8)), settings), 196).azimuths_deg
     assert (azimuths[0], azimuths[-1]) == (-90, 90)
 
 

@@ -1,6 +1,7 @@
 """Log-mel spectrograms of super-directive beams: w = A⁻¹d / (dᴴA⁻¹d), output wᴴX.
 
 d is the far-field steering vector, and A the coherence of a diffuse field plus diagonal loading.
+Round a body both are in units of `diffuse_gains`, so that a beam is as loud as a microphone.
 
 The output is P - iQ, where P = Σ x Re w and Q = Σ x Im w. Two symmetries each halve that work.
 Looks with opposite delays, such as ±θ from a line or a panel, have conjugate weights, so they share
@@ -16,8 +17,8 @@ from itertools import groupby
 import numpy as np
 
 from asdl.features import geometry, mel
-from asdl.features.array_model import ArrayModel, Responses
-from asdl.features.arrays import Floats, Ints, Phasors
+from asdl.features.array_model import Responses
+from asdl.features.arrays import Doubles, Floats, Ints, Phasors
 from asdl.features.errors import AsdlError
 from asdl.features.kernels.jit import inline, kernel
 from asdl.features.kernels.maths import decibels, power
@@ -42,6 +43,7 @@ BF3 = (-20, 0, 20)
 BF7 = (-45, -30, -15, 0, 15, 30, 45)
 BF15 = (-45, *range(-30, 31, 5), 45)
 STEERED = "bf@"
+_SILENT = 1e-30  # measured responses end at half their own sample rate
 _GROUP = 4  # beams at once, as two of P and Q: eight sums, which AVX2's registers hold
 
 
@@ -49,7 +51,7 @@ def feature(azimuths_deg: Sequence[float]) -> Feature:
     def planes(subset: Subset) -> list[Plane]:
         return [Plane("beam", subset, float(azimuth)) for azimuth in azimuths_deg]
 
-    return Feature(planes, require=lambda settings, name: settings.array.require_positions(name))
+    return Feature(planes, require=lambda settings, name: settings.array.require_model(name))
 
 
 def parse_looks(name: str) -> list[float]:
@@ -67,17 +69,31 @@ def steered_name(azimuths_deg: Sequence[float]) -> str:
     return STEERED + ":".join(f"{azimuth:g}" for azimuth in azimuths_deg)
 
 
-def weights(settings: Settings, subset: Subset, azimuths_deg: Sequence[float]) -> Phasors:
+def weights(
+    settings: Settings, subset: Subset, azimuths_deg: Sequence[float], elevation_deg: float = 0.0
+) -> Phasors:
     """w, as (azimuth, bin, microphone)."""
-    model, directions = settings.array.model(subset), geometry.direction(azimuths_deg)
-    return _weights(settings, model, model.responses(directions, settings.transform.frequencies_hz))
+    directions = geometry.direction(azimuths_deg, elevation_deg)
+    steering = settings.array.model(subset).responses(directions, settings.transform.frequencies_hz)
+    return _weights(settings, subset, steering)
 
 
-def _weights(settings: Settings, model: ArrayModel, steering: Responses) -> Phasors:
-    coherence = model.diffuse_coherence(settings.transform.frequencies_hz)
-    loading = settings.diagonal_loading * np.eye(steering.shape[1])
-    solved = np.linalg.solve(coherence + loading, steering)
-    w = solved / (steering.conj() * solved).sum(axis=1, keepdims=True)
+def diffuse_gains(settings: Settings, subset: Subset) -> Doubles:
+    """(bin, 1, 1): how loud a diffuse field is at its loudest microphone. In a free field, 1."""
+    powers = _diffuse(settings, subset).max(axis=(1, 2), keepdims=True)
+    return np.asarray(np.sqrt(powers.clip(_SILENT)))
+
+
+@lru_cache(maxsize=1)
+def _diffuse(settings: Settings, subset: Subset) -> Doubles:
+    return settings.array.model(subset).diffuse_covariance(settings.transform.frequencies_hz)
+
+
+def _weights(settings: Settings, subset: Subset, steering: Responses) -> Phasors:
+    gains = diffuse_gains(settings, subset)
+    steering, loading = steering / gains, settings.diagonal_loading * np.eye(len(subset))
+    solved = np.linalg.solve(_diffuse(settings, subset) / gains**2 + loading, steering)
+    w = solved / ((steering.conj() * solved).sum(axis=1, keepdims=True) + _SILENT)
     return np.ascontiguousarray(w.transpose(2, 0, 1), np.complex64)
 
 
@@ -102,7 +118,7 @@ def _tables(
     mics, partners = np.arange(len(subset)), centred.conjugate_mics()
     firsts = np.concatenate([mics[mics < partners], mics[mics == partners]])
     terms = np.array(subset, np.int64)[np.stack([firsts, partners[firsts]], axis=1)]
-    w = _weights(settings, model, steering)[:, :, firsts]
+    w = _weights(settings, subset, steering)[:, :, firsts]
     w = np.pad(w, ((0, len(w) % 2), (0, 0), (0, 0)))
     packed = np.ascontiguousarray(w.reshape(-1, 2, *w.shape[1:]).transpose(2, 0, 3, 1))
     return terms * len(packed) * BIN, packed.view(np.float32), beams

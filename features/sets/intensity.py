@@ -18,6 +18,7 @@ from asdl.features.settings import Settings
 from asdl.features.stft import SPECTRA, Spectra
 
 XYZ = (3, 1, 2)  # the channel of each axis
+OF_PLANE_WAVE = 0.75  # the length of its vector, in each bin
 
 
 def component(dipole: int) -> Plane:

@@ -24,7 +24,7 @@ class BeamFolder:
 
     def __init__(self, folder: Path, takes: Sequence[Take], *, overwrite: bool) -> None:
         """Refuse what can be foreseen, before any recording is predicted."""
-        takes[0].setup.settings.array.require_positions("--beams")
+        takes[0].setup.settings.array.require_model("--beams")
         self._folder, self._overwrite = folder, overwrite
         audio = [take.content for take in takes if isinstance(take.content, Audio)]
         self._inputs = {path.resolve() for each in audio for path in each.paths}

@@ -32,7 +32,9 @@ def for_store(predictor: Predictor, store: Store, snr: str, mics: str | None = N
         assert predictor.trained
         return predictor.trained.setup
     if not predictor.trained:
-        feature, mics = best_held(store, snr, None, mics, predictor.estimator.features)
+        feature, mics = best_held(
+            store, snr, None, mics, predictor.estimator.features_for(store.settings.array)
+        )
         setup = replace(setup, feature=feature, mics=mics, subset=store.subset(mics))
     if _suited(predictor, setup) != setup:
         raise AsdlError(

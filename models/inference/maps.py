@@ -9,10 +9,11 @@ from asdl.features.arrays import Doubles, Floats
 from asdl.features.band import spectrum_end_hz
 from asdl.features.engine import Engine
 from asdl.features.mic_array import SPEED_OF_SOUND, MicArray
+from asdl.features.planes import Subset
 from asdl.features.registry import planes_of
 from asdl.features.samples import Samples
 from asdl.features.settings import Settings
-from asdl.features.srp import Steering
+from asdl.features.srp import steerable_features, steering_of
 
 _FRAMES_AT_ONCE = 60
 
@@ -79,13 +80,26 @@ def srp_map(
     30
     """
     array = MicArray.at(mics, speed_of_sound)
+    return map_of(audio, array, tuple(range(array.channels)), sample_rate, fps, sector, band)
+
+
+def map_of(
+    audio: ArrayLike,
+    array: MicArray,
+    subset: Subset,
+    sample_rate: int,
+    fps: float,
+    sector: float = 360,
+    band: tuple[float, float] | None = None,
+) -> SrpMap:
+    """`srp_map` for any form of array. The audio has all its channels."""
     samples = Samples(audio, array.channels)
     band = band or (0, spectrum_end_hz(samples.read, samples.count, sample_rate))
     settings = Settings.derive(
         array, sample_rate=sample_rate, fps=fps, sector_deg=sector, band=band
     )
-    planes = planes_of("gcc", tuple(range(array.channels)), settings)
-    engine, steering = Engine(settings, planes), Steering(settings, planes, sector)
+    planes = planes_of(steerable_features(array)[0], subset, settings)
+    engine, steering = Engine(settings, planes), steering_of(settings, planes, sector)
     each, frames, pieces = settings.frames_per_label, settings.frames(samples.count), []
     for first in range(0, frames, _FRAMES_AT_ONCE * each):
         stop = min(first + _FRAMES_AT_ONCE * each, frames)

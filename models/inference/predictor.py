@@ -103,7 +103,9 @@ class Predictor:
         if self.trained:
             feature = self.trained.feature
         else:
-            feature = self.estimator.features[0 if count <= _ALL_PAIRS_UP_TO else -1]
+            feature = self.estimator.features_for(settings.array)[
+                0 if count <= _ALL_PAIRS_UP_TO else -1
+            ]
         return Setup(settings, tuple(range(count)), str(count), feature)
 
     def for_audio(

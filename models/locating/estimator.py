@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from asdl.features.arrays import Doubles, Floats
 from asdl.features.errors import AsdlError
+from asdl.features.mic_array import MicArray
 from asdl.models.locating.faults import Source
 from asdl.models.locating.setup import Setup
 from asdl.models.locating.sound import AudioSound, Sound, Spectra
@@ -47,6 +48,9 @@ class Estimator(ABC):
     @abstractmethod
     def __call__(self, sound: Sound, talkers: int) -> Iterator[Frames]:
         """Every label frame of a whole recording in order, with up to so many candidates."""
+
+    def features_for(self, array: MicArray) -> tuple[str, ...]:
+        return self.features
 
     def suited(self, setup: Setup) -> Setup:
         """With only the microphones that it can use. It refuses an array that it cannot."""

@@ -13,10 +13,11 @@ import scipy
 from asdl.features import geometry, mel
 from asdl.features.arrays import Doubles, Floats
 from asdl.features.band import spectrum_end_hz
+from asdl.features.mic_array import MicArray
 from asdl.features.planes import Plane
 from asdl.features.registry import planes_of
 from asdl.features.settings import Settings
-from asdl.features.srp import Steering
+from asdl.features.srp import OF_PAIRS, steerable_features, steering_of
 from asdl.models.locating.estimator import Estimator, Frames
 from asdl.models.locating.faults import Source
 from asdl.models.locating.setup import Setup
@@ -38,7 +39,7 @@ _RISE_DB, _LEAST_WEIGHT = (1.0, 3.0), 0.01
 
 class Scanner:
     def __init__(self, settings: Settings, planes: Sequence[Plane], sector_deg: float) -> None:
-        self.settings, self.steering = settings, Steering(settings, planes, sector_deg)
+        self.settings, self.steering = settings, steering_of(settings, planes, sector_deg)
 
     def _band_weights(self, log_mel: Floats) -> Doubles:
         """PHAT gives the sensors' noise as much say as the talker. These take it away again."""
@@ -65,7 +66,7 @@ class Scanner:
     def scan(self, features: Floats) -> tuple[Floats, Doubles, Doubles]:
         """From a frame a label frame: the smoothed (time, azimuth) map, azimuth and confidence."""
         fps, log_mel = float(self.settings.fps), features[0]
-        level = 10 ** (_LOUDNESS_POWER * log_mel.mean(axis=1, keepdims=True) / 10)
+        level = _level(log_mel)
         power = self.steering.power(features, self._band_weights(log_mel))
         smooth = scipy.ndimage.gaussian_filter1d(power * level, _DIRECTION_S * fps, axis=0)
         smooth /= scipy.ndimage.gaussian_filter1d(level, _DIRECTION_S * fps, axis=0)
@@ -77,6 +78,20 @@ class Scanner:
         )
         odds = (there / np.maximum(usual, _ABOVE_CHANCE * self.steering.chance)) ** 4
         return smooth, azimuth_deg, odds / (1 + odds) * self._unsteadiness(log_mel)
+
+    def elevation_deg(self, features: Floats, kept: slice, azimuth_deg: Doubles) -> Doubles | None:
+        """Of some frames, at their azimuths, smoothed as those are. None if it cannot be told."""
+        if not self.steering.tells_elevation:
+            return None
+        each, deviation = np.diag(_level(features[0])[:, 0]), _DIRECTION_S * self.settings.fps
+        windows = scipy.ndimage.gaussian_filter1d(each, deviation, axis=0)[kept]
+        smooth = windows / windows.sum(axis=1, keepdims=True) @ features
+        return self.steering.elevation_deg(smooth, self._band_weights(features[0]), azimuth_deg)
+
+
+def _level(log_mel: Floats) -> Floats:
+    """(time, 1): each frame's weight."""
+    return np.asarray(10 ** (_LOUDNESS_POWER * log_mel.mean(axis=1, keepdims=True) / 10))
 
 
 def _across_bands(log_mel: Floats) -> Floats:
@@ -96,7 +111,10 @@ def in_heard_band(sound: AudioSound) -> Setup:
 
 
 class Srp(Estimator):
-    features = ("gcc", "gcc-ref")
+    features = OF_PAIRS
+
+    def features_for(self, array: MicArray) -> tuple[str, ...]:
+        return steerable_features(array)
 
     def tuned(self, sound: AudioSound, source: Source) -> Setup:
         return in_heard_band(sound)
@@ -109,4 +127,9 @@ class Srp(Estimator):
         for clip, kept in sound.clips(planes, length, settings.frames_per_label):
             mirrored = np.pad(clip, ((0, 0), (0, length - clip.shape[1]), (0, 0)), "symmetric")
             _, azimuth_deg, confidence = scanner.scan(mirrored)
-            yield Frames(geometry.wrapped_deg(azimuth_deg[kept, None]), confidence[kept, None])
+            up_deg = scanner.elevation_deg(mirrored, kept, azimuth_deg[kept])
+            yield Frames(
+                geometry.wrapped_deg(azimuth_deg[kept, None]),
+                confidence[kept, None],
+                elevation_deg=None if up_deg is None else up_deg[:, None],
+            )

@@ -77,10 +77,12 @@ def array(settings: Settings, subsets: Mapping[str, Subset]) -> Figure:
 def beam_patterns(settings: Settings, subset: Subset, looks_deg: Sequence[float]) -> Figure:
     """Each beam's gain for a level plane wave, by its azimuth and frequency."""
     looks_deg = looks_deg[:: -(-len(looks_deg) // _MOST_BEAMS)]
-    forward = geometry.line_axis_deg(settings.array.positions[list(subset)]) == 90
+    model = settings.array.model(subset)
+    forward = not settings.array.ambisonic and geometry.line_axis_deg(model.positions) == 90
     azimuths = np.linspace(-90, 90, 181) * (1 if forward and max(map(abs, looks_deg)) <= 90 else 2)
     frequencies = settings.transform.frequencies_hz[settings.transform.frequencies_hz <= 8000]
-    waves = settings.array.model(subset).responses(geometry.direction(azimuths), frequencies)
+    waves = model.responses(geometry.direction(azimuths), frequencies)
+    waves /= beams.diffuse_gains(settings, subset)[: len(frequencies)]
     weights = beams.weights(settings, subset, looks_deg)[:, : len(frequencies)]
     gains_db = 20 * np.log10(np.abs(np.einsum("bfm,fma->bfa", weights.conj(), waves)) + 1e-9)
     columns = min(4, len(looks_deg))

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from asdl.features.errors import AsdlError
-from asdl.models.inference.maps import srp_map
+from asdl.models.inference.maps import map_of
 from asdl.models.inference.predictor import Predictor
 from asdl.models.inference.takes import in_files
 from asdl.models.locating.recording import locate
@@ -49,8 +49,7 @@ def audio_map(
             power, places_deg = np.sqrt(own.probability), own.azimuths_deg
         else:
             audio = located.health.repaired(sound.read)(*(round(s * rate) for s in span))
-            subset, mics = list(located.setup.subset), located.setup.positions
-            srp = srp_map(audio[subset], mics=mics, sample_rate=rate, fps=fps)
+            srp = map_of(audio, located.setup.settings.array, located.setup.subset, rate, fps)
             power, places_deg = srp.power, srp.azimuth
     for message in located.health.messages:
         log.warning(message)

@@ -14,11 +14,12 @@ from asdl.features.errors import AsdlError
 from asdl.features.planes import Subset
 from asdl.features.registry import planes_of
 from asdl.features.settings import Settings
+from asdl.features.srp import steerable_features
 from asdl.models.holdings import best_held
 from asdl.models.inference.corpora import for_store
 from asdl.models.inference.predictor import Predictor
 from asdl.models.locating.setup import Setup
-from asdl.models.locating.srp import Scanner, Srp
+from asdl.models.locating.srp import Scanner
 from asdl.models.plots import rig
 from asdl.models.plots.planes import plot_planes
 from asdl.models.runs.run import Run
@@ -77,7 +78,7 @@ class Scene:
 
     def usual_pictures(self) -> list[str]:
         if self.manifest:
-            return ["array", "beams"]
+            return ["beams"] if self.layout[0].array.ambisonic else ["array", "beams"]
         names = ["features", task_in(self.store).picture]
         return names if self.store.settings.array.ambisonic else [*names, "array", "beams"]
 
@@ -141,7 +142,9 @@ class Scene:
     def map(self) -> Figure:
         store, view_deg = self.store, self.store.labelling.field_of_view_deg
         SpeakerTask.require(store.labelling, store.root, "The map")
-        feature, mics = best_held(store, self.snr, None, self.mics, Srp.features)
+        feature, mics = best_held(
+            store, self.snr, None, self.mics, steerable_features(store.settings.array)
+        )
         views = store.views(store.labelled("train"))
         labelling = replace(store.labelling, views=views)
         srp = Scanner(store.settings, store.planes(feature, mics), labelling.sector_deg)

@@ -11,7 +11,7 @@ from asdl.features.arrays import Doubles, Floats
 from asdl.features.engine import Engine
 from asdl.features.registry import planes_of
 from asdl.features.settings import Settings
-from asdl.features.srp import Steering
+from asdl.features.srp import steerable_features, steering_of
 from asdl.pipeline.checks.correlations import spectra_at
 from asdl.pipeline.io.audio import Audio
 
@@ -65,8 +65,9 @@ def _signal_ends_hz(excerpt: LabelledAudio, rate: int) -> list[float]:
 def _srp_quality(
     excerpts: list[LabelledAudio], settings: Settings, sector_deg: float
 ) -> _SrpQuality:
-    planes = planes_of("gcc-ref", tuple(range(settings.array.channels)), settings)
-    engine, steering = Engine(settings, planes), Steering(settings, planes, sector_deg)
+    feature = steerable_features(settings.array)[-1]
+    planes = planes_of(feature, tuple(range(settings.array.channels)), settings)
+    engine, steering = Engine(settings, planes), steering_of(settings, planes, sector_deg)
     peaks, errors = [], []
     for excerpt in excerpts:
         features = engine.compute(

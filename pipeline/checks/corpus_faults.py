@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from asdl.features.bodies.measured import Measurements
 from asdl.features.geometry import MAX_APERTURE_M, distances_m
 from asdl.features.settings import Settings
 from asdl.pipeline.checks import directions
@@ -30,7 +31,11 @@ def corpus_findings(corpus: Corpus, settings: Settings, reports: Reports) -> Cor
     found = [(finding, [recording]) for recording, report in reports for finding in report.findings]
     found += _direction_faults(corpus, settings, reports)
     found += _pooled_faults(corpus, settings, reports)
-    return found + _unexplained_faults(found, reports)
+    found += _unexplained_faults(found, reports)
+    if settings.array.ambisonic or isinstance(settings.array.body, Measurements):
+        # The manifest has no coordinates to correct.
+        return [(replace(f, or_else="") if f.kind != "dead" else f, some) for f, some in found]
+    return found
 
 
 def with_wrong_directions(found: CorpusFindings) -> set[str]:
@@ -55,6 +60,8 @@ def _direction_faults(corpus: Corpus, settings: Settings, reports: Reports) -> C
 
 def _wrong_scale(audio: Audio, settings: Settings, report: RecordingReport) -> Finding | None:
     """Whether a recording's faults of direction all go if the coordinates had another unit."""
+    if not settings.array.model().is_free_field:  # its size is measured, or was checked
+        return None
     positions = settings.array.positions
     size_m = float(distances_m(positions).max())
     most_m = MAX_APERTURE_M / 2

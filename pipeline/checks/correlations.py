@@ -15,6 +15,8 @@ from asdl.features import geometry
 from asdl.features.array_model import ArrayModel
 from asdl.features.arrays import Doubles, Floats, Ints, Phasors
 from asdl.features.lags import LagPicker, by_lag
+from asdl.features.mic_array import MicArray
+from asdl.features.sets import intensity
 from asdl.features.settings import Settings
 from asdl.features.stft import Read
 
@@ -24,8 +26,10 @@ _FULL_BAND_APERTURE_M = 0.5  # a larger array is compared in a lower band
 _STEPS_PER_CYCLE = 16
 _CHANCE = 6.5  # unrelated channels peak at under this many times their median correlation
 _IN_SYNC_S = 0.003
+_DETOUR = 1.1  # a body's longest delay is known only from some directions
 _SEGMENTS_AT_ONCE, _ROWS_AT_ONCE = 32, 256  # to stay in cache
 _LEVEL_DEG = 30  # of elevation: labels are tried at these heights, and free sources at twice them
+_TETRAHEDRON_M = 0.03 * np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]])
 
 
 def spectra_at(audio: Floats, starts: Ints, window: Doubles, bins: int) -> Phasors:
@@ -52,13 +56,29 @@ class MicPairs:
     settings: Settings
     channels: tuple[int, ...]
 
+    @cached_property
+    def array(self) -> MicArray:
+        """Ambisonics is compared as an open tetrahedron that hears the same directions."""
+        array = self.settings.array
+        return MicArray.at(_TETRAHEDRON_M, array.speed_of_sound) if array.ambisonic else array
+
+    def heard(self, spectra: Phasors, bin_hz: float) -> Phasors:
+        """Spectra (channel, ..., bin) at `array`. An ambisonic bin comes along its intensity."""
+        if not self.settings.array.ambisonic:
+            return spectra
+        vectors = (spectra[0].conj() * spectra[list(intensity.XYZ)]).real.astype(float)
+        directions = vectors / (np.linalg.norm(vectors, axis=0) + 1e-30)
+        leads_s = np.tensordot(_TETRAHEDRON_M, directions, 1) / self.array.speed_of_sound
+        cycles = leads_s * bin_hz * np.arange(spectra.shape[-1])
+        return np.asarray(spectra[0] * np.exp(2j * np.pi * cycles), np.complex64)
+
     @property
     def model(self) -> ArrayModel:
-        return self.settings.array.model(self.channels)
+        return self.array.model(self.channels)
 
     @cached_property
     def aperture_m(self) -> float:
-        return float(geometry.distances_m(self.settings.array.positions).max())
+        return float(geometry.distances_m(self.array.positions).max())
 
     @property
     def top_hz(self) -> float:
@@ -72,7 +92,7 @@ class MicPairs:
     @cached_property
     def crossing_s(self) -> float:
         """The time that sound takes to cross the array."""
-        return float(self.settings.array.model().crossings_s.max())
+        return float(self.array.model().crossings_s.max()) * (_DETOUR if self.array.body else 1)
 
     @property
     def source_lag(self) -> int:
@@ -121,6 +141,7 @@ class MicPairs:
         audio = read(start, start + int(SEGMENT_S * rate))[list(self.channels)]
         starts = np.arange(0, max(audio.shape[1] - n_fft, n_fft) + 1, n_fft // 4)
         spectra = spectra_at(audio, starts, np.hanning(n_fft), int(self.top_hz * n_fft / rate))
+        spectra = self.heard(spectra, rate / n_fft)
 
         magnitude = np.abs(spectra) + 1e-30
         level = (magnitude / magnitude.mean(axis=(1, 2), keepdims=True)).mean(axis=0)
@@ -153,7 +174,7 @@ class SourceGrid:
 @lru_cache(maxsize=4)
 def source_grid(mic_pairs: MicPairs) -> SourceGrid:
     """Fine enough that no source falls between its places at the top of the band."""
-    array = mic_pairs.settings.array
+    array = mic_pairs.array
     cycle_deg = np.degrees(array.speed_of_sound / mic_pairs.top_hz)  # across one metre
     step_deg = np.clip(cycle_deg / mic_pairs.aperture_m / 5, 1, 2)
     azimuths = np.linspace(-180, 180, 2 * int(180 / step_deg), endpoint=False)
@@ -172,6 +193,10 @@ def source_grid(mic_pairs: MicPairs) -> SourceGrid:
     elevation, curvature = (grid.ravel() for grid in np.meshgrid(elevations, curvatures))
     directions = geometry.direction(azimuths[:, None], elevation)
     arrivals = mic_pairs.model.arrivals_s(directions, 1 / curvature) * mic_pairs.lag_rate
+    if array.body:  # a measured one may have stray delays
+        middles = (arrivals.max(axis=2, keepdims=True) + arrivals.min(axis=2, keepdims=True)) / 2
+        reach = mic_pairs.crossing_s * mic_pairs.lag_rate / 2
+        arrivals = (arrivals - middles).clip(-reach, reach)
     is_level = np.abs(elevation) <= _LEVEL_DEG + 1e-9
     return SourceGrid(azimuths, is_level, arrivals.astype(np.float32))
 

@@ -132,6 +132,8 @@ def _suspect_swaps(correlations: Correlations, arrivals: Floats) -> list[tuple[i
 
 
 def _channel_hypotheses(correlations: Correlations, *, at_labels: bool) -> Iterator[_Hypothesis]:
+    if correlations.mic_pairs.settings.array.ambisonic:  # its microphones are not real
+        return
     arrivals = _source_arrivals(correlations, at_labels=at_labels)
     for mic in _suspect_mics(correlations, arrivals):
         yield _inverted(correlations, mic)
@@ -287,6 +289,8 @@ def _equivalent_orders(correlations: Correlations, tied: list[_Tested]) -> list[
         if tested.hypothesis.finding.kind in ("mirrored", "angle-offset")
     ]
     array, channels = correlations.mic_pairs.settings.array, list(correlations.mic_pairs.channels)
+    if array.ambisonic:
+        return []
     permutation = np.arange(array.channels)
     permutation[channels] = np.array(channels)[list(correlations.permutation)]
     orders = []

@@ -55,7 +55,11 @@ class RecordingReport:
 
 def has_directions(corpus: Corpus) -> bool:
     array = corpus.settings.array
-    return task_of(corpus).has_talkers and array.is_placed and array.channels > 1
+    return task_of(corpus).has_talkers and array.has_model and array.channels > 1
+
+
+def _are_enough(usable: list[int], settings: Settings) -> bool:
+    return len(usable) >= (settings.array.channels if settings.array.ambisonic else 2)
 
 
 def faces_of(corpus: Corpus, recording: Recording) -> Faces | None:
@@ -144,11 +148,13 @@ def compare_directions(audio: Audio, settings: Settings, segments: Segments) -> 
     """Compare the segments with the geometry and with their labels. Little else is read."""
     report = RecordingReport([], segments)
     usable = list(segments.channels)
-    if len(segments.starts) < directions.LEAST_SEGMENTS or len(usable) < 2:
+    if len(segments.starts) < directions.LEAST_SEGMENTS or not _are_enough(usable, settings):
         return report
     with audio.open() as read:
         mic_pairs = MicPairs(settings, tuple(usable))
-        delays_s = _long_delays_s(read, audio.samples, segments.starts[0], mic_pairs)
+        delays_s = {}
+        if not settings.array.ambisonic:
+            delays_s = _long_delays_s(read, audio.samples, segments.starts[0], mic_pairs)
         for channel, delay_s in delays_s.items():
             report.findings.append(_delay_finding(channel, delay_s, mic_pairs))
             usable.remove(channel)
@@ -206,7 +212,7 @@ class RecordingCheck:
         has_faults = report.findings or report.direction_faults
         report.cross_spectra = [] if has_faults else report.cross_spectra[: self.kept_segments]
         report.has_faces = faces is not None
-        if faces and has_directions(self.corpus) and len(usable) > 1 and len(active):
+        if faces and has_directions(self.corpus) and _are_enough(usable, settings) and len(active):
             report.screening = self._screen(faces, usable, context)
         return report
 

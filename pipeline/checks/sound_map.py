@@ -59,7 +59,7 @@ def _spectra(
     audio = read(int(starts.min()), min(samples, int(starts.max()) + n_fft))
     window, bins = np.hanning(n_fft), int(mic_pairs.top_hz * n_fft / rate)
     spectra = spectra_at(audio[list(mic_pairs.channels)], starts - starts.min(), window, bins)
-    return spectra, rate / n_fft
+    return mic_pairs.heard(spectra, rate / n_fft), rate / n_fft
 
 
 def _evidence(spectra: Phasors, bin_hz: float, mic_pairs: MicPairs) -> Floats:

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from asdl.features.mismatch import Mismatch
-from asdl.features.noise import SoundField, pink_noise, pink_power_above, spatialised
+from asdl.features.noise import INDEPENDENT, SoundField, pink_noise, pink_power_above, spatialised
 from asdl.features.segments import Chain, fft_size, seed_key
 from asdl.features.settings import Settings
 from asdl.features.stft import Read
@@ -40,7 +40,9 @@ class AddedNoise:
         short recordings, taking the rest as expected errs by under 0.003 dB rms.
         """
         rate = self.settings.transform.sample_rate
-        if self.playlist or self.samples < _SHORTEST_ESTIMATED_S * rate:
+        array = self.settings.array
+        is_coloured = self.field != INDEPENDENT and (array.body or array.ambisonic)
+        if self.playlist or is_coloured or self.samples < _SHORTEST_ESTIMATED_S * rate:
             return 1
         return max(1, fft_size(rate) // (2 * _MEASURED_BINS))
 

@@ -87,14 +87,14 @@ def find_noise(corpus: Corpus, name: str) -> NoiseFiles:
     array = corpus.settings.array
     if name in SOUND_FIELDS:
         if name == DIFFUSE:
-            array.require_positions("Diffuse noise")
+            array.require_model("Diffuse noise")
         return NoiseFiles(name, name)
     noise = corpus.manifest.noises[name]
     field: SoundField = DIFFUSE
     if noise.azimuth_deg is not None:
         field = float(geometry.wrapped_deg(noise.azimuth_deg))
     if noise.audio is None:
-        array.require_positions(f"The noise {name}")
+        array.require_model(f"The noise {name}")
         return NoiseFiles(name, field)
     folder = beside(corpus.path, noise.audio)
     clips = {p.relative_to(folder).as_posix(): _clip(p, corpus) for p in clip_paths(folder)}
@@ -105,7 +105,7 @@ def find_noise(corpus: Corpus, name: str) -> NoiseFiles:
             "Give each kind a folder, and a name under `noises`."
         )
     if array.channels not in by_channels:
-        array.require_positions(f"The noise {name}, being mono,")
+        array.require_model(f"The noise {name}, being mono,")
     elif field != DIFFUSE:
         raise AsdlError(
             f"{corpus.path}: the noise {name} has a channel for each microphone, and so its own "

@@ -30,7 +30,7 @@ def choose_recipe(
 ) -> Recipe:
     """`given` has some of the recipe's own fields. The others stay as the store has them."""
     if given.get("noise") == "diffuse":
-        corpus.settings.array.require_positions("Diffuse noise")
+        corpus.settings.array.require_model("Diffuse noise")
     if given.get("position_error_m") and corpus.settings.array.ambisonic:
         raise AsdlError("Ambisonic channels have no positions. Leave out --position-error.")
     old, manifest, rate = found.recipe, corpus.manifest, corpus.settings.transform.sample_rate

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from asdl.features import mel
 from asdl.features.arrays import Doubles
+from asdl.features.errors import AsdlError
 from asdl.features.grid import steered_pairs
 from asdl.features.planes import Plane
 from asdl.features.sets import intensity
@@ -23,7 +24,6 @@ from asdl.models.networks.coloc.sphere import even_directions
 from asdl.pipeline.store.scaling import Scaler
 
 DIRECTIONS = 400  # about 10° apart
-_PLANE_WAVE_INTENSITY = 0.75
 
 
 @dataclass
@@ -100,7 +100,7 @@ class BinSteering(nn.Module):
 class _Intensities(BinSteering):
     def __init__(self, shape: Shape, channels: list[int]) -> None:
         super().__init__()
-        self._scale = float(shape.settings.transform.frequencies_hz[1]) / _PLANE_WAVE_INTENSITY
+        self._scale = float(shape.settings.transform.frequencies_hz[1]) / intensity.OF_PLANE_WAVE
         self._finish(shape, channels, _mel_frequencies_hz(shape))
 
     def _vectors(self, planes: Tensor) -> Tensor:
@@ -115,6 +115,11 @@ class _Pairs(BinSteering):
 
     def __init__(self, shape: Shape, pairs: list[tuple[int, ...]], frequencies_hz: Doubles) -> None:
         super().__init__()
+        if shape.settings.array.body:
+            raise AsdlError(
+                "CoLoC steers by the delays of a free field, and this array has a body. Train "
+                "coloc-plain or multi-accdoa, which learn the array as it is."
+            )
         # A plane wave's arrival times are linear in its direction, so those of the axes give all.
         arrivals_s = shape.settings.array.model().arrivals_s(np.eye(3))
         first, second = np.transpose(pairs)
