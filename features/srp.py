@@ -19,6 +19,7 @@ import scipy
 from asdl.features import geometry, mel
 from asdl.features.array_model import ArrayModel
 from asdl.features.arrays import Doubles, Floats, Phasors
+from asdl.features.bodies.measured import Measured
 from asdl.features.elevation import peak_elevation_deg, searched_elevations_deg
 from asdl.features.lags import LagPicker
 from asdl.features.mic_array import MicArray
@@ -67,6 +68,10 @@ class Steering(ABC):
         self.azimuths_deg = np.linspace(low_deg, high_deg, count, not self._wraps)
         self._elevations_deg = searched_elevations_deg(model)
         shells_deg = self._elevations_deg[np.abs(self._elevations_deg) <= _STEEPEST_DEG][::2]
+        if isinstance(model, Measured) and model.elevations_deg and not len(shells_deg):
+            # Two ears hear a raised talker as nearer the middle, but for the pinnae's colours.
+            low_deg, high_deg = np.clip(model.elevations_deg, -_STEEPEST_DEG, _STEEPEST_DEG)
+            shells_deg = np.arange(np.ceil(low_deg / 10) * 10, high_deg, 10)
         if model.is_free_field or not len(shells_deg):
             shells_deg = np.zeros(1)
         directions = geometry.direction(self.azimuths_deg[:, None], shells_deg)

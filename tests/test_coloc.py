@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 import torch
+from scenes import SPHERE
 
 from asdl.features import compute
+from asdl.features.errors import AsdlError
 from asdl.features.geometry import direction, separation_deg
 from asdl.features.registry import planes_of
 from asdl.models.network import Shape
@@ -90,3 +92,9 @@ def test_a_source_keeps_its_class_and_does_not_take_another_s():
     search = Coloc(shape_of({"format": "foa"}, "foa-iv"))
     kinds = search.agreed(logits, tracks, torch.ones(1, 9, 2, dtype=torch.bool)).argmax(dim=-1)
     assert kinds[0].T.tolist() == [[3, 3, 3, 3, 3, 3, 3, 13, 3], [5] * 9]
+
+
+def test_a_body_is_not_steered_as_a_free_field():
+    array = {"mics": SPHERE.positions.tolist(), "body": "sphere"}
+    with pytest.raises(AsdlError, match="Train coloc-plain"):
+        steering_for(shape_of(array, "mic-gcc"))

@@ -26,6 +26,7 @@ _FULL_BAND_APERTURE_M = 0.5  # a larger array is compared in a lower band
 _STEPS_PER_CYCLE = 16
 _CHANCE = 6.5  # unrelated channels peak at under this many times their median correlation
 _IN_SYNC_S = 0.003
+_RESPONSE_BINS = 96
 _DETOUR = 1.1  # a body's longest delay is known only from some directions
 _SEGMENTS_AT_ONCE, _ROWS_AT_ONCE = 32, 256  # to stay in cache
 _LEVEL_DEG = 30  # of elevation: labels are tried at these heights, and free sources at twice them
@@ -188,17 +189,28 @@ def source_grid(mic_pairs: MicPairs) -> SourceGrid:
     radius_m = float(np.linalg.norm(array.positions, axis=1).max())
     nearest = 1 / max(0.4, 2 * radius_m)
     distance_count = min(2 + int(nearest * radius_m**2 * mic_pairs.top_hz / 60), 8)
-    curvatures = np.linspace(0.02, nearest, distance_count)
+    curvatures = np.linspace(0.02, nearest, 1 if array.body else distance_count)
 
     elevation, curvature = (grid.ravel() for grid in np.meshgrid(elevations, curvatures))
     directions = geometry.direction(azimuths[:, None], elevation)
-    arrivals = mic_pairs.model.arrivals_s(directions, 1 / curvature) * mic_pairs.lag_rate
-    if array.body:  # a measured one may have stray delays
-        middles = (arrivals.max(axis=2, keepdims=True) + arrivals.min(axis=2, keepdims=True)) / 2
-        reach = mic_pairs.crossing_s * mic_pairs.lag_rate / 2
-        arrivals = (arrivals - middles).clip(-reach, reach)
+    if array.body:
+        arrivals = _peak_arrivals(mic_pairs, directions)
+    else:
+        arrivals = mic_pairs.model.arrivals_s(directions, 1 / curvature) * mic_pairs.lag_rate
     is_level = np.abs(elevation) <= _LEVEL_DEG + 1e-9
     return SourceGrid(azimuths, is_level, arrivals.astype(np.float32))
+
+
+def _peak_arrivals(mic_pairs: MicPairs, directions: Doubles) -> Doubles:
+    """(..., channel), in steps: where GCC-PHAT with the loudest channel peaks, round a body."""
+    frequencies_hz = np.linspace(LOWEST_HZ, mic_pairs.top_hz, _RESPONSE_BINS)
+    responses = mic_pairs.model.responses(directions.reshape(-1, 3), frequencies_hz).T
+    loudest = responses[np.arange(len(responses)), np.abs(responses).sum(axis=2).argmax(axis=1)]
+    cross = (responses * loudest[:, None].conj()).reshape(-1, _RESPONSE_BINS)
+    units, reach = (cross / (np.abs(cross) + 1e-30)).astype(np.complex64), mic_pairs.source_lag
+    lags = by_lag(units, frequencies_hz / mic_pairs.lag_rate, reach).argmax(axis=1)
+    lags = lags.reshape(*directions.shape[:-1], -1)
+    return np.asarray((lags - lags.min(axis=-1, keepdims=True)).clip(0, reach - 1), float)
 
 
 @lru_cache(maxsize=2)

@@ -13,6 +13,7 @@ import numpy as np
 
 from asdl.features.arrays import Doubles, Floats
 from asdl.features.geometry import wrapped_deg
+from asdl.features.mic_array import SPHERE
 from asdl.pipeline.checks.correlations import Correlations
 from asdl.pipeline.checks.findings import Finding, channel_words, delay_words
 from asdl.pipeline.checks.orders import reorderings
@@ -25,6 +26,7 @@ _LEAST_DELAY_S = 38e-6  # 13 mm; good microphones in a measured room seemed up t
 # Undoing a fault must add this share to the agreement of the pairs that it touches,
 _LEAST_GAIN = {"inverted": 0.15, "delayed": 0.2, "swapped": 0.06}
 _LEAST_LABEL_GAIN, _LEAST_OFFSET_DEG = 0.12, 6
+_LEAST_HEAD_OFFSET_DEG = 12  # a real head is no sphere
 _LEAST_T = 4.0  # by this many standard errors over the segments.
 _LEAST_KEPT = 0.9  # of the channels' agreement: undoing a real fault of theirs does not lower it
 _DISAGREEMENT_GAIN = 0.6
@@ -260,7 +262,9 @@ def _label_hypotheses(correlations: Correlations) -> Iterator[_Hypothesis]:
         finding = Finding(kind, (), f"the labels are {what}", fix, or_else)
         return _Hypothesis(finding, correlations.relabelled(new))
 
-    labels = correlations.labels_deg
+    labels, array = correlations.labels_deg, correlations.mic_pairs.array
+    is_head = array.body == SPHERE and array.channels == 2
+    least_deg = _LEAST_HEAD_OFFSET_DEG if is_head else _LEAST_OFFSET_DEG
     fix = "Negate the azimuths: positive is to the array's left."
     yield relabelled(-labels, "mirrored", "mirrored", fix, "negate y in array: mics")
 
@@ -269,13 +273,13 @@ def _label_hypotheses(correlations: Correlations) -> Iterator[_Hypothesis]:
         yield relabelled(np.degrees(labels), "radians", "in radians", fix)
 
     angle, rotated_fit = _best_rotation(correlations, labels)
-    if abs(angle) >= _LEAST_OFFSET_DEG:
+    if abs(angle) >= least_deg:
         fix = f"Add {angle:.0f}° to the azimuths."
         or_else = "turn array: mics so that x points at 0°"
         yield relabelled(labels + angle, "angle-offset", f"{-angle:+.0f}° off", fix, or_else)
 
     angle, mirrored_fit = _best_rotation(correlations, -labels)
-    if abs(angle) >= _LEAST_OFFSET_DEG and _TIE * mirrored_fit > rotated_fit:
+    if abs(angle) >= least_deg and _TIE * mirrored_fit > rotated_fit:
         what, fix = f"mirrored about {angle / 2:.0f}°", f"Use {angle:.0f}° minus each azimuth."
         or_else = "check the axes and order of array: mics"
         yield relabelled(angle - labels, "mirrored", what, fix, or_else)
