@@ -8,7 +8,7 @@ import pytest
 import soundfile as sf
 import yaml
 from corpora import run
-from scenes import BODIES, HEAD, RATE, RING, SPHERE, around, body_scene
+from scenes import BODIES, HEAD, RATE, RING, SPHERE, around, body_scene, voice
 
 from asdl.features.bodies.measured import Measurements
 from asdl.features.engine import Engine
@@ -22,7 +22,12 @@ from asdl.features.settings import Settings
 from asdl.features.symmetry import symmetries
 from asdl.models import evaluate
 from asdl.models.inference.predictor import Predictor
+from asdl.models.locating.beams import write_beam
+from asdl.models.locating.faults import Source
+from asdl.models.locating.health import Health
 from asdl.models.locating.sound import AudioSound
+from asdl.models.locating.stream import Stream
+from asdl.models.locating.tracks import Found, joined
 from asdl.models.plots import rig
 from asdl.pipeline import check
 from asdl.pipeline.checks.correlations import Correlations, MicPairs
@@ -78,6 +83,31 @@ def test_a_stored_beam_has_the_level_of_the_talker_it_looks_at(body):
     gains_db = at - level_db("logmel", np.tile(dry, (array.channels, 1)))[0]
     assert gains_db.min() > -0.5 and gains_db.max() < 3.2 and (at - away).mean() > 2
     assert rig.beam_patterns(settings, subset, [60]).axes
+
+
+@pytest.mark.parametrize("body", ["sphere", "measured", "ambisonics"])
+def test_a_talkers_beam_looks_up_at_them(tmp_path, body):
+    dry, setup = voice(1), Predictor.named(None, "srp").for_audio(BODIES[body], RATE, Path())
+    audio, frames = np.float32(around(dry, BODIES[body], 40, 52)), np.arange(25)
+    sound, path = AudioSound(setup, RATE, lambda a, b: audio[:, a:b]), tmp_path / "beam.wav"
+
+    def error(elevation):
+        ones = np.ones(25, int)
+        found = Found(frames / 25, 40.0 * ones, ones, frames, ones, elevation=elevation * ones)
+        with path.open("wb") as file:
+            write_beam(file, path, sound, found, 1, Health())
+        return (sf.read(path)[0] - dry).std()
+
+    assert error(52.0) < 0.1 < 0.2 < error(np.nan)
+
+
+@EVERY_BODY
+def test_a_stream_withholds_nothing_of_a_healthy_body(body):
+    array, predictor = BODIES[body], Predictor.named(None, None)
+    setup, source = predictor.for_audio(array, RATE, Path()), Source(None, [1, 2, 3, 4])
+    stream = Stream(predictor.estimator, setup, source, None)
+    audio = body_scene([(0.3, 1.7, 90)], array, 2, noise=0 if array.ambisonic else 0.02)
+    assert not len(joined([stream.push(audio), stream.close()]).unknown)
 
 
 def test_beams_depend_on_neither_the_gain_nor_the_rate_of_measured_responses():
@@ -160,4 +190,4 @@ def test_a_corpus_on_a_body_is_checked_stored_and_located(tmp_path, body, sectio
     assert report["oriented"] and not report["faults"]
     words = ("--features", f"{feature},bf3", "--snr", "diffuse:20")
     run("extract", "--manifest", manifest, "--store", store, *words)
-    assert evaluate(store=store, model="srp")["error_deg"] < 3
+    assert evaluate(store=store, model="srp")["distance_deg"] < 3

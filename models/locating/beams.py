@@ -19,15 +19,19 @@ from asdl.models.locating.tracks import Found
 from asdl.pipeline.messages import size_text
 
 _WINDOW_S, _HOPS_AT_ONCE = 0.064, 128
-_LOOK_STEP_DEG, _SMOOTHING_FRAMES = 2, 5
+_LOOK_STEPS_DEG, _SMOOTHING_FRAMES = (2, 4), 5  # of azimuth and of elevation
 
 
 def looks_deg(found: Found, talker: int, times_s: Doubles) -> Doubles:
-    """Where the talker is: smoothed, and carried through their pauses."""
+    """(time, [azimuth, elevation]): where the talker is, smoothed and carried through pauses.
+
+    With no elevation it is level.
+    """
     theirs = found.talker == talker
     unwrapped_deg = np.unwrap(found.azimuth[theirs], period=360)
-    path_deg = scipy.ndimage.gaussian_filter1d(unwrapped_deg, _SMOOTHING_FRAMES)
-    return np.asarray(np.interp(times_s, found.time[theirs], path_deg))
+    angles_deg = [unwrapped_deg, np.nan_to_num(found.elevation[theirs])]
+    paths_deg = scipy.ndimage.gaussian_filter1d(angles_deg, _SMOOTHING_FRAMES)
+    return np.column_stack([np.interp(times_s, found.time[theirs], path) for path in paths_deg])
 
 
 def _mark(path: Path) -> str:
@@ -66,21 +70,22 @@ def write_beam(
     window = np.sin(np.pi * (np.arange(size) + 0.5) / size).astype(np.float32)
 
     @lru_cache(maxsize=32)
-    def weights(step: int, gains: tuple[int, ...]) -> Phasors:
+    def weights(azimuth_deg: float, up_deg: float, gains: tuple[int, ...]) -> Phasors:
         used, all_weights = np.flatnonzero(gains), np.zeros((len(subset), hop + 1), np.complex64)
-        some = beams.weights(fine, tuple(subset[n] for n in used), [step * _LOOK_STEP_DEG])
+        some = beams.weights(fine, tuple(subset[n] for n in used), [azimuth_deg], up_deg)
         all_weights[used] = some[0].T.conj() * np.take(gains, used)[:, None]
         return all_weights
 
     def weights_at(frame: int) -> Phasors:
-        return weights(int(steps[frame]), health.beam_gains(subset, frame * hop))
+        return weights(*looks[frame], health.beam_gains(subset, frame * hop))
 
     def padded(start: int, stop: int) -> Floats:
         inside = sound.read(max(start, 0), min(stop, samples))[list(subset)]
         return np.pad(inside, ((0, 0), (max(-start, 0), max(stop - samples, 0))))
 
     frames = -(-samples // hop) + 1  # each is centred on a multiple of the hop
-    steps = np.rint(looks_deg(found, talker, np.arange(frames) * hop / rate) / _LOOK_STEP_DEG)
+    steps = np.rint(looks_deg(found, talker, np.arange(frames) * hop / rate) / _LOOK_STEPS_DEG)
+    looks = steps * _LOOK_STEPS_DEG + 0.0  # adding 0 turns -0 into 0
     form = "RF64" if 4 * samples > 2**31 else "WAV"
     try:
         # By descriptor, since soundfile prints the errors of a file object and raises others.
