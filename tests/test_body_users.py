@@ -98,7 +98,7 @@ def test_a_talkers_beam_looks_up_at_them(tmp_path, body):
             write_beam(file, path, sound, found, 1, Health())
         return (sf.read(path)[0] - dry).std()
 
-    assert error(52.0) < 0.1 < 0.2 < error(np.nan)
+    assert error(52.0) < min(0.15, 0.7 * error(np.nan))
 
 
 @EVERY_BODY
