@@ -84,7 +84,7 @@ def _arrival(settings: Settings, azimuth_deg: float) -> Phasors:
     model, rate = settings.array.model().centred(), settings.transform.sample_rate
     if model.is_free_field:  # the same responses, rounded as stores have them
         return delay_response(model.arrivals_s(geometry.direction(azimuth_deg)), rate)
-    frequencies_hz = np.fft.rfftfreq(fft_size(rate), 1 / rate)
+    frequencies_hz = np.asarray(np.fft.rfftfreq(fft_size(rate), 1 / rate), float)
     responses = model.responses(geometry.direction([azimuth_deg]), frequencies_hz)
     return responses[:, :, 0].T.astype(np.complex64, "C")
 

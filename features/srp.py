@@ -133,10 +133,11 @@ class _ByPairs(Steering):
         weights = self._model.crossings_s[*pairs.T]
         weights /= weights.mean()
         low_hz, high_hz = settings.transform.band_hz
-        self.frequencies_hz = np.fft.rfftfreq(settings.width, 1 / settings.transform.sample_rate)
+        rate = settings.transform.sample_rate
+        self.frequencies_hz = np.asarray(np.fft.rfftfreq(settings.width, 1 / rate), float)
         outside_hz = np.abs(self.frequencies_hz.clip(low_hz, high_hz) - self.frequencies_hz)
         self._in_band = outside_hz <= self.frequencies_hz[1] / 2
-        perfect = len(pairs) * (high_hz - low_hz) / (settings.transform.sample_rate / 2)
+        perfect = len(pairs) * (high_hz - low_hz) / (rate / 2)
         self.chance = float(np.sqrt(np.mean(weights**2) / (perfect * settings.transform.n_fft)))
         self._pair_weights = weights / perfect
         # Neighbouring azimuths differ by a sixth of a cycle at the top of the band, at most.
