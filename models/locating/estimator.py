@@ -4,8 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 from asdl.features.arrays import Doubles, Floats
 from asdl.features.errors import AsdlError
+from asdl.features.mic_array import MicArray
 from asdl.models.locating.faults import Source
 from asdl.models.locating.setup import Setup
 from asdl.models.locating.sound import AudioSound, Sound, Spectra
@@ -32,6 +35,12 @@ class Frames:
     def __len__(self) -> int:
         return len(self.confidence)
 
+    @property
+    def elevation_or_nan_deg(self) -> Doubles:
+        if self.elevation_deg is None:
+            return np.full(self.azimuth_deg.shape, np.nan)
+        return self.elevation_deg
+
 
 class Estimator(ABC):
     """It holds nothing of a recording, so one serves any number of them."""
@@ -47,6 +56,9 @@ class Estimator(ABC):
     @abstractmethod
     def __call__(self, sound: Sound, talkers: int) -> Iterator[Frames]:
         """Every label frame of a whole recording in order, with up to so many candidates."""
+
+    def features_for(self, array: MicArray) -> tuple[str, ...]:
+        return self.features
 
     def suited(self, setup: Setup) -> Setup:
         """With only the microphones that it can use. It refuses an array that it cannot."""
@@ -64,6 +76,9 @@ class Estimator(ABC):
         )
 
     def outputs(self, sound: Sound) -> Iterator[Floats]:
-        """In the form of its task's targets, which is what is scored."""
+        """In the form of its task's targets, and then any elevation. This is what is scored."""
         for frames in self(sound, 1):
-            yield sound.setup.cameras.in_views(frames.azimuth_deg[:, 0], frames.confidence[:, 0])
+            elevation_deg = None if frames.elevation_deg is None else frames.elevation_deg[:, 0]
+            yield sound.setup.cameras.in_views(
+                frames.azimuth_deg[:, 0], frames.confidence[:, 0], elevation_deg
+            )

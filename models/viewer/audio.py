@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from asdl.features.errors import AsdlError
-from asdl.models.inference.maps import srp_map
+from asdl.models.inference.maps import map_of
 from asdl.models.inference.predictor import Predictor
 from asdl.models.inference.takes import in_files
 from asdl.models.locating.recording import locate
@@ -49,15 +49,15 @@ def audio_map(
             power, places_deg = np.sqrt(own.probability), own.azimuths_deg
         else:
             audio = located.health.repaired(sound.read)(*(round(s * rate) for s in span))
-            subset, mics = list(located.setup.subset), located.setup.positions
-            srp = srp_map(audio[subset], mics=mics, sample_rate=rate, fps=fps)
+            srp = map_of(audio, located.setup.settings.array, located.setup.subset, rate, fps)
             power, places_deg = srp.power, srp.azimuth
     for message in located.health.messages:
         log.warning(message)
     title = announced(path.name, span, whole_s)
     scale = "√ probability of a talker" if own else "SRP-PHAT"
-    figure = plots.direction_map(power, places_deg, None, {}, span, title, scale)
     spoken = turns([(located.found, 0.0)], fps, ONE_PLACE_DEG)
     shown = [turn for turn in spoken if turn.start_s < span[1] and turn.end_s > span[0]]
+    elevations = plots.talkers_elevations(located.found, shown, span, fps)
+    figure = plots.direction_map(power, places_deg, None, {}, span, title, scale, elevations)
     plots.draw_turns(figure, located.found, shown, fps)
     return figure

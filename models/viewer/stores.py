@@ -14,11 +14,12 @@ from asdl.features.errors import AsdlError
 from asdl.features.planes import Subset
 from asdl.features.registry import planes_of
 from asdl.features.settings import Settings
+from asdl.features.srp import steerable_features
 from asdl.models.holdings import best_held
 from asdl.models.inference.corpora import for_store
 from asdl.models.inference.predictor import Predictor
 from asdl.models.locating.setup import Setup
-from asdl.models.locating.srp import Scanner, Srp
+from asdl.models.locating.srp import Scanner
 from asdl.models.plots import rig
 from asdl.models.plots.planes import plot_planes
 from asdl.models.runs.run import Run
@@ -27,6 +28,7 @@ from asdl.models.tasks.registry import task_in
 from asdl.models.tasks.seld import plots as seld_plots
 from asdl.models.tasks.seld.task import SeldTask
 from asdl.models.tasks.speaker import plots as speaker_plots
+from asdl.models.tasks.speaker.plots import LABEL_COLOUR, PREDICTION_COLOUR, Elevations
 from asdl.models.tasks.speaker.task import SpeakerTask
 from asdl.models.viewer.excerpt import announced
 from asdl.pipeline.corpus.corpus import open_corpus
@@ -77,7 +79,7 @@ class Scene:
 
     def usual_pictures(self) -> list[str]:
         if self.manifest:
-            return ["array", "beams"]
+            return ["beams"] if self.layout[0].array.ambisonic else ["array", "beams"]
         names = ["features", task_in(self.store).picture]
         return names if self.store.settings.array.ambisonic else [*names, "array", "beams"]
 
@@ -141,22 +143,31 @@ class Scene:
     def map(self) -> Figure:
         store, view_deg = self.store, self.store.labelling.field_of_view_deg
         SpeakerTask.require(store.labelling, store.root, "The map")
-        feature, mics = best_held(store, self.snr, None, self.mics, Srp.features)
+        feature, mics = best_held(
+            store, self.snr, None, self.mics, steerable_features(store.settings.array)
+        )
         views = store.views(store.labelled("train"))
         labelling = replace(store.labelling, views=views)
         srp = Scanner(store.settings, store.planes(feature, mics), labelling.sector_deg)
         power, _, _ = srp.scan(self.read(feature, mics, store.settings.frames_per_label))
-        labels, marks = store.labels(self.name), {}
-        true = None if labels is None else talker.azimuths_deg(labels[self.frames], views, view_deg)
+        time_s = np.linspace(*self.span, 2 * len(power) + 1)[1::2]
+        true, marks, elevations = None, {}, []
+        if (labels := store.labels(self.name, all_fields=True)) is not None:
+            true = talker.azimuths_deg(labels[self.frames], views, view_deg)
+            true_deg = talker.elevations_deg(labels[self.frames])
+            elevations.append(Elevations(time_s, true_deg, LABEL_COLOUR))
         if self.predictor and (found := self.predicted()) is not None:
-            position, confidence = found[self.frames, 0].T
+            position, confidence, *any_elevation = found[self.frames, 0].T
             axis_deg = self.setup.cameras.axes_deg[0]
             azimuth = geometry.azimuth_of(position, view_deg, axis_deg)
             name = f"Prediction ({self.predictor.model}, {self.setup.feature})"
             marks[name] = np.where(confidence >= 0.5, azimuth, np.nan)
+            for elevation in any_elevation:
+                detected_deg = np.where(confidence >= 0.5, elevation, np.nan)
+                elevations.append(Elevations(time_s, detected_deg, PREDICTION_COLOUR))
         title = f"{self.heading}: microphones {mics}, SNR {self.snr}"
         return speaker_plots.direction_map(
-            power, srp.steering.azimuths_deg, true, marks, self.span, title, "SRP-PHAT"
+            power, srp.steering.azimuths_deg, true, marks, self.span, title, "SRP-PHAT", elevations
         )
 
     def tracks(self) -> Figure:

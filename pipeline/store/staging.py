@@ -1,4 +1,4 @@
-"""Copy a store, or some of its planes, into a new one of today's format."""
+"""Copy a store, or some of its planes, into a new one."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +19,7 @@ from asdl.pipeline.store.codec import CODECS
 from asdl.pipeline.store.copying import copy_block
 from asdl.pipeline.store.noises import noise_files
 from asdl.pipeline.store.portions import Portion, all_planes, some_planes
-from asdl.pipeline.store.reader import Store, existing_root
+from asdl.pipeline.store.reader import Store, existing_root, stored_labels
 from asdl.pipeline.store.records import Catalog, Recipe, Source
 from asdl.pipeline.store.removal import writing
 
@@ -35,7 +35,7 @@ def stage(
 ) -> Store:
     """Copy a store, or part of it. A run can move to a copy of the same type and format.
 
-    The copy has today's format, so this also converts a store of format 1.
+    This also converts a store of format 1 to today's format.
 
     Parameters
     ----------
@@ -94,6 +94,8 @@ def _recipe_of_copy(store: Store, dtype: str | None) -> Recipe:
             f"{store.root} holds {recipe.dtype}, so a copy in {dtype} would be larger and no more "
             f"exact. Extract to a new store with --dtype {dtype}."
         )
+    if recipe.format > 1 and dtype == recipe.dtype:
+        return recipe  # in its own format, so that whatever reads the store reads its copy
     return replace(recipe, dtype=dtype).for_new_store()
 
 
@@ -121,7 +123,8 @@ def _copy(store: Store, portion: Portion, out: Path, catalog: Catalog, lock: loc
         if store.recipe.format == 1:  # so that extraction measures its power again, without DC
             source = replace(source, stamp="")
         try:
-            labels = store.labels(name, all_fields=True) if name in catalog.entries else None
+            entry = catalog.entries.get(name)
+            labels = stored_labels(store.root, store.recipe, entry) if entry else None
         except DamagedError as error:
             writer.write(source.files(out))
             damaged.append(error.problem)
