@@ -95,7 +95,7 @@ from asdl.cli.common import PATH, Command, task_option
     "--rt60",
     type=float,
     show_default="0.3; if varied, up to 1.05; for seld with --sounds, 0.15 to 0.9",
-    help="The room's reverberation time, from 0.15 to 1 second.",
+    help="The room's reverberation time, from 0.01 to 1 second; in the studio, from 0.15.",
 )
 @click.option(
     "--distance",

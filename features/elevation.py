@@ -1,5 +1,6 @@
 """A talker's elevation, as the highest steered power straight above and below their azimuth."""
 
+import math
 from functools import lru_cache
 
 import numpy as np
@@ -12,6 +13,7 @@ from asdl.features.grid import Grid, is_flat, step_deg_for
 _STEEPEST_DEG = 84
 _AZIMUTH_STEP_DEG, _TABLES_KEPT = 2, 12
 _MEMORY_STEPS, _SAME_TALKER_DEG = 18, 6  # about 0.7 s
+_FAR_OFF = -9.0  # the log of what evidence from elsewhere counts for
 _SHARPNESS = 8.0  # of a vote's pull: it halves 24° from a talker
 
 
@@ -32,10 +34,11 @@ def searched_elevations_deg(model: ArrayModel) -> Doubles:
     return elevations_deg if len(elevations_deg) > 2 else np.empty(0)
 
 
-def memory(steps_away: Doubles | Ints, apart_deg: Doubles) -> Doubles:
+def memory(steps_away: Doubles | Ints, apart_deg: Doubles) -> Floats:
     """What some evidence counts for, that was heard so long ago and so far off in azimuth."""
-    nearness = np.exp(-0.5 * (geometry.wrapped_deg(apart_deg) / _SAME_TALKER_DEG) ** 2)
-    return np.asarray(np.exp(-np.abs(steps_away) / _MEMORY_STEPS) * (nearness + 1e-4))
+    cosines = np.cos(np.float32(np.pi / 180) * apart_deg.astype(np.float32))
+    nearness = np.exp(np.maximum((cosines - 1) / math.radians(_SAME_TALKER_DEG) ** 2, _FAR_OFF))
+    return np.asarray(np.exp(np.abs(steps_away, dtype=np.float32) / -_MEMORY_STEPS) * nearness)
 
 
 def peak_elevation_deg(power: Floats | Doubles, elevations_deg: Doubles) -> Doubles:
@@ -76,13 +79,17 @@ class ElevationSteering:
             power[there] = np.tensordot(evidence[there], table, ((1, 2), (1, 2)))
         return power
 
-    def shares(self, votes: Floats, azimuths_deg: Doubles, is_active: Doubles) -> Floats:
+    def shares(
+        self, votes: Floats, azimuths_deg: Doubles, is_active: Doubles, wanted: int | None = None
+    ) -> Floats:
         """(frame, talker, bin): a bin belongs to the active talker nearest to its vote.
 
-        `votes` are (frame, bin), and the others (step, talker).
+        `votes` are (frame, bin), and the others (step, talker). Only the first are `wanted`.
         """
-        apart = np.radians(self._grid.azimuths_deg - azimuths_deg[..., None])
-        pulls = np.exp(_SHARPNESS * np.cos(apart)) * is_active[..., None]
-        by_azimuth = (pulls / (pulls.sum(axis=1, keepdims=True) + 1e-12)).astype(np.float32)
-        steps = np.arange(len(votes))[:, None] // (len(votes) // len(by_azimuth))
-        return np.ascontiguousarray(by_azimuth[steps, :, votes.astype(int)].swapaxes(1, 2))
+        apart = np.radians(self._grid.azimuths_deg - azimuths_deg[..., None], dtype=np.float32)
+        pulls = np.exp(_SHARPNESS * np.cos(apart)) * is_active[..., None].astype(np.float32)
+        by_azimuth = pulls[:, :wanted] / (pulls.sum(axis=1, keepdims=True) + 1e-12)
+        steps, talkers, azimuths = by_azimuth.shape
+        starts = azimuths * np.arange(steps * talkers).reshape(steps, 1, talkers, 1)
+        places = starts + votes.astype(np.int64).reshape(steps, -1, 1, votes.shape[1])
+        return np.asarray(by_azimuth.take(places.reshape(len(votes), talkers, -1)))

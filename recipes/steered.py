@@ -23,7 +23,7 @@ from asdl.models.runs.run import Run
 from asdl.models.training.start import SCRATCH, Start
 from asdl.models.training.training import Options, new_spec, train_run
 
-SECONDS, EPOCHS, RATE, FPS = 12, 8, 3e-3, 25
+SECONDS, EPOCHS, RATE, FPS = 12, 18, 3e-3, 25
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Corpus:
     window: int = 320  # as the locator's own; others let the network meet the windows of stores
     field_of_view: int = 360
     noise: str | None = None  # if not a random mixture, with `sources`' sounds
+    rt60: float | None = None  # if not a random one
     is_synthetic: bool = False  # the simulator's own voices, which users will try the model on
 
 
@@ -57,6 +58,10 @@ CORPORA = {
     "disc": Corpus(scattered(8, (0.11, 0.11, 0), 12), 110, window=512),
     "cloud": Corpus(scattered(7, (0.2, 0.2, 0.12), 13), 50),
     "short-line": Corpus(scattered(4, (0, 0.06, 0), 14), 120, field_of_view=160),
+    "dry-line": Corpus(
+        scattered(4, (0, 0.055, 0), 19), 90, field_of_view=160, noise="quiet", rt60=0.02
+    ),
+    "dry-disc": Corpus(scattered(6, (0.045, 0.045, 0), 20), 50, noise="quiet", rt60=0.05),
     "line": Corpus(scattered(8, (0, 0.3, 0), 15), 50, field_of_view=160),
     "upright": Corpus(scattered(7, (0, 0.2, 0.06), 16), 40, 48000, 512, 160),
     "synthetic": Corpus(scattered(7, (0.06, 0.15, 0.03), 17), 50, 24000, 256, is_synthetic=True),
@@ -84,6 +89,7 @@ def make_store(name: str, corpus: Corpus, work: Path, seconds: float) -> pipelin
         speech=None if corpus.is_synthetic else work / "speech",
         sounds=None if corpus.noise else work / "sounds",
         noise=corpus.noise,
+        rt60=corpus.rt60,
         train=corpus.recordings,
         val=corpus.recordings // 40,
         test=0,

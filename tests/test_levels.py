@@ -113,7 +113,7 @@ def test_srp_searches_all_that_the_cameras_see(tmp_path):
     out = srp_run(tmp_path, audio, 48000, pair, **keys)
     assert np.median(predicted(out, audio, 48000)[1][active]) == pytest.approx(45, abs=0.5)
     run("predict", "--run", out, "--manifest", tmp_path / "m.yaml", "--out", tmp_path / "p.csv")
-    assert json.loads((out / "settings.json").read_text())["format"] == 2
+    assert json.loads((out / "settings.json").read_text())["format"] == 3
 
 
 def test_pauses_that_fall_below_the_planes_lowest_value_are_still_the_floor():

@@ -5,7 +5,9 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import soundfile as sf
 from corpora import extract, make_corpus, refused, run
+from scenes import scene
 
 from asdl.features.errors import AsdlError
 from asdl.features.geometry import direction
@@ -73,7 +75,10 @@ def ring_store(folder, **transform):
 
 
 def test_the_shipped_model_works_from_sixteen_bins(tmp_path):
-    _, store = ring_store(tmp_path, width=16)
+    manifest = make_corpus(tmp_path, ["test"], array={"mics": RING}, transform={"width": 16})
+    sf.write(tmp_path / "r0.wav", scene([(1, 3, 20)], np.array(RING)).T, 16000)
+    (tmp_path / "r0.csv").write_text("start,end,azimuth\n1,3,20")
+    extract(manifest, store := tmp_path / "s.zarr", features="magphase")
     scores = json.loads(run("eval", "--store", store, "--tolerance", 10, "--json").stdout)
     assert scores["f1"] > 0.8
 

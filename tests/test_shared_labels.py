@@ -165,7 +165,7 @@ def test_import_finds_a_table_of_several_and_takes_predictions_only_when_told(tm
 
     labels = imported()
     assert labels[:2, 0, talker.AZIMUTH].tolist() == [10, 20] and labels[2, 0, talker.ACTIVE] == 0
-    labels = imported("--labels", tmp_path / "predictions.csv").reshape(90, 3)
+    labels = imported("--labels", tmp_path / "predictions.csv").reshape(90, -1)
     sure, azimuth = np.loadtxt(
         tmp_path / "predictions.csv", delimiter=",", skiprows=1, usecols=(4, 5), unpack=True
     )

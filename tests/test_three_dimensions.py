@@ -137,7 +137,8 @@ def test_steering_by_components_is_the_plain_sum_in_numpy_and_in_torch(name):
     np.testing.assert_allclose(maps.reshape(3, -1), plain, atol=0.02)
     given = (torch.from_numpy(x)[None] for x in (seen.cross, masks, 0 * masks[:, :1]))
     np.testing.assert_allclose(Steerer.of(steering).maps(*given)[0], maps, atol=1e-4)
-    assert np.median(grid.azimuths_deg[seen.votes.astype(int)]) == pytest.approx(36)
+    unaliased = seen.votes[:, 1:9].astype(int)
+    assert np.abs(grid.azimuths_deg[unaliased] - 36).max() <= grid.step_deg / 2
 
 
 def test_training_probes_the_elevation_that_prediction_finds():

@@ -147,7 +147,7 @@ def test_reverberation_lasts_about_as_long_as_asked(rt60_s):
 
 def test_some_recordings_have_no_talker_and_some_talkers_are_out_of_view(tmp_path):
     corpus = made(tmp_path / "c", array=rig(tmp_path, LINE, 60), varied=True, train=40, seconds=3)
-    assert 2 <= sum(not rows[:, 1].any() for _, rows in corpus.values()) <= 12
+    assert 4 <= sum(not rows[:, 1].any() for _, rows in corpus.values()) <= 16  # a quarter
     assert all(0.009 < np.abs(audio).max() < 0.9 for audio, _ in corpus.values())
     assert all(counts(rows).max() <= 1 for _, rows in corpus.values())
     firsts = [rows[rows[:, 1] == 1, 2][:1] for _, rows in corpus.values()]
@@ -297,6 +297,7 @@ def test_a_long_meeting_has_steady_noise_and_takes_little_memory(tmp_path, measu
         ("--sounds nowhere", "holds 0 sounds"),
         ("--responses nowhere", "has no mics.csv"),
         ("--responses nowhere --rt60 0.5", "Leave out --array"),
+        ("--rt60 0.05", "add --varied"),
         ("--task seld --talkers 2", "not for the task seld"),
     ],
 )

@@ -102,7 +102,7 @@ def predict(
     --------
     >>> out = predict("take1.wav", line="4:45cm", out="take1-found.csv")
     >>> out.read_text().splitlines()[0]
-    'recording,view,frame,time,confidence,azimuth'
+    'recording,view,frame,time,confidence,azimuth,elevation'
     """
     if sum(map(bool, (audio, manifest, store))) != 1:
         raise AsdlError("Give one of: audio files, --manifest and --store.")

@@ -48,13 +48,14 @@ _NUMBERS: dict[str, tuple[Callable[[Any], float], float, float]] = {
     "test": (operator.index, 0, 10_000),
     "seconds": (float, 2, 600),
     "sample_rate": (operator.index, 8000, 192_000),
-    "rt60": (float, 0.15, 1),
+    "rt60": (float, 0.01, 1),
 }
 _NEAREST_M, _FARTHEST_M = 0.2, 10
 _LONGEST_IN_MEMORY_S = 300  # only a meeting is mixed on disk
 _MOST_TALKERS, _SECONDS_A_TALKER = 8, 2
 _USUAL_OVERLAP, _MOST_OVERLAP = 0.15, 0.5
 _MOST_POLYPHONY = 5
+_DRIEST_STUDIO_S = 0.15
 _REAL_SOUNDS_DISTANCE_M = (1.0, 3.5)
 
 
@@ -181,6 +182,8 @@ def simulate(
         if talkers is not None:
             length_s = given.get("seconds", simulator.defaults.seconds)
             given["meeting"] = _checked_meeting(talkers, overlap, length_s)
+    elif given.get("rt60", 1) < _DRIEST_STUDIO_S:
+        raise AsdlError(f"rt60 is {rt60:g}. Give {_DRIEST_STUDIO_S} or more, or add --varied.")
     scenario = replace(simulator.defaults, **given)
     folder = simulator.folder if out is None else Path(out)
     write_corpus(scenario, simulator.renderers, folder)

@@ -20,10 +20,10 @@ from asdl.models.locating.setup import Setup
 from asdl.models.locating.sound import Sound, Spectra
 from asdl.models.locating.steered import runtime
 from asdl.models.locating.steered.elevations import Elevations
-from asdl.models.locating.steered.runtime import LAG_STEPS, MAPS, VOTES, Graph, Runner
+from asdl.models.locating.steered.runtime import LAG_STEPS, MAPS, MEAN_CELLS, VOTES, Graph, Runner
 from asdl.models.locating.timing import step_rate
 
-_PEAK_DEG, _MEAN_CELLS = 15, 3  # how far a peak reaches, and the part of it that gives its place
+_PEAK_DEG = 15  # how far a peak reaches
 _LEAST_CANDIDATES = 3  # that share out the bins for elevation, however few are wanted
 _FULL_SHARE = 0.2  # of the softmax, for a further talker to be as sure as that there is one
 
@@ -75,7 +75,9 @@ class _Follower:
             Runner(self._graphs[n], azimuths) for n in ("masks", self._head)
         )
         upright = ElevationSteering(self._steering.grid, frequencies_hz)
-        self._elevations = Elevations(upright) if len(upright.elevations_deg) else None
+        self._elevations = None
+        if len(upright.elevations_deg):
+            self._elevations = Elevations(upright, self._talkers)
 
     def __call__(self, spectra: Spectra) -> Frames:
         if not self._heard:
@@ -105,7 +107,7 @@ class _Follower:
         if self._elevations:
             most = max(most, _LEAST_CANDIDATES)
         azimuths_deg, confidence = _peaks(grid, most, *outputs)
-        up_deg = self._elevations(azimuths_deg, confidence)[wanted] if self._elevations else None
+        up_deg = self._elevations(azimuths_deg, confidence)[rows] if self._elevations else None
         azimuth_map = AzimuthMap(grid.azimuths_deg, azimuth[rows] * (1 - count[rows, :1]))
         return Frames(azimuths_deg[wanted], confidence[wanted], azimuth_map, elevation_deg=up_deg)
 
@@ -143,7 +145,7 @@ def _peaks(
         on_grid = around % cells if grid.wraps else around.clip(0, cells - 1)
         weights = left[rows, on_grid] * (grid.wraps | (around == on_grid))
         left[rows, on_grid] = 0
-        near = weights * (np.abs(offsets) <= _MEAN_CELLS)
+        near = weights * (np.abs(offsets) <= MEAN_CELLS)
         shift = near @ offsets / (near.sum(axis=1) + 1e-30)
         azimuths_deg[:, rank] = grid.azimuths_deg[best] + shift * grid.step_deg
         if not rank:

@@ -16,6 +16,7 @@ WEIGHTS = FOLDER / "weights.npz"  # recipes/steered.py makes them
 # Masks that are steered, and masks that weigh the bins' votes. Next is the bins' diffuse share, and
 # the last two are a weight and such a share for elevation.
 MAPS, VOTES = 3, 4
+MEAN_CELLS = 3  # to each side of a peak in azimuth: those that give its place
 FIRST = "first-"  # starts the names of the graphs for the first revision's weights
 LAG_STEPS = {"live": 3, "offline": 25}  # how far each head looks ahead
 

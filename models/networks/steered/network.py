@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from asdl.features.cues import BINS, CUES, Observed
 from asdl.features.grid_steering import FRAMES_A_STEP
-from asdl.models.locating.steered.runtime import MAPS, VOTES
+from asdl.models.locating.steered.runtime import MAPS, MEAN_CELLS, VOTES
 from asdl.models.network import Trainable
 from asdl.models.networks.steered.layers import Block, Conv, History, highest
 from asdl.models.networks.steered.probes import Probes
@@ -24,6 +24,7 @@ _LEVEL_CUES = 2  # the first cues, which say how loud each bin is
 _BINS_A_BAND = 4
 _LEAST_TARGET_DEG, _TARGET_STEPS = 1.0, 0.55  # the target's deviation
 _PRESENCE_DEG = 7.0  # the deviation of the target round each talker
+_NEVER = -1e4  # a logit
 _LOGIT_GAIN, _ELEVATION_GAIN, _ELEVATION_WEIGHT = 4.0, 4.0, 0.25
 
 
@@ -214,6 +215,7 @@ class SteeredNetwork(Trainable):
             total = total + functional.cross_entropy(
                 counts.flatten(0, 1), classes, ignore_index=-1, reduction="sum"
             )
+            total = total + _peak_errors(azimuth, apart_deg / grid.step_deg).sum()
             if presence is not None:
                 total = total + (cell * _binary_divergence(presence, near)).sum()
         total = total / (2 * count.numel())
@@ -224,6 +226,17 @@ class SteeredNetwork(Trainable):
             )
             total = total + _ELEVATION_WEIGHT * error.sum(dim=2).mean()
         return total
+
+
+def _peak_errors(logits: Tensor, apart: Tensor) -> Tensor:
+    """(clip, step): how many cells the mean of the peak round a talker is from them.
+
+    The cross-entropy alone cares little for a fraction of a cell.
+    """
+    is_near, apart = apart.abs() <= MEAN_CELLS + 0.5, apart.nan_to_num()
+    shares = torch.where(is_near, logits[:, :, None], _NEVER).softmax(dim=3) * is_near
+    talkers = is_near.any(dim=3).sum(dim=2).clamp(min=1)
+    return (shares * apart).sum(dim=3).abs().sum(dim=2) / talkers
 
 
 def _binary_divergence(logits: Tensor, wanted: Tensor) -> Tensor:

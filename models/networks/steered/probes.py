@@ -47,7 +47,7 @@ class Probes(NamedTuple):
             for probe, (step, talker) in enumerate(rng.permutation(known)[:_A_CLIP]):
                 azimuth_deg, elevation_deg = angles[step, talker]
                 kept = memory(np.arange(len(angles))[:, None] - step, azimuths_deg - azimuth_deg)
-                kept = kept.repeat(FRAMES_A_STEP, axis=0).astype(np.float32)
+                kept = kept.repeat(FRAMES_A_STEP, axis=0)
                 shares[clip, probe] = (kept[:, None] @ by_talker)[:, 0]
                 tables[clip, probe] = steering.table(azimuth_deg)
                 if searched_deg[0] * searched_deg[-1] == 0:  # a flat array hears both sides alike
