@@ -20,7 +20,7 @@ from asdl.cli.common import PATH, Command, task_option
     "--array",
     type=PATH,
     help="A manifest whose array, field of view, frame rate and views to use instead of the "
-    "built-in ones. It needs no recordings.",
+    "built-in ones. It needs no recordings. Or an array by name, or a SOFA file.",
 )
 @click.option(
     "--speech",

@@ -42,6 +42,12 @@ class ArrayModel:
         """The lowest and highest at which its responses are known; None if only at one."""
         return -90, 90
 
+    @property
+    def sources_deg(self) -> tuple[float, float]:
+        """The lowest and highest elevation at which to simulate a source."""
+        low_deg, high_deg = self.elevations_deg or (0, 0)
+        return low_deg, max(low_deg, min(high_deg, 0)) if self.overhead else high_deg
+
     def about(self, origin: Doubles) -> Self:
         """The same array, with its directions, distances and times taken from another point."""
         return replace(self, positions=self.positions - origin)

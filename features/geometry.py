@@ -84,6 +84,12 @@ def plane_normal(positions: Doubles) -> Doubles | None:
     return normal if _thin_axis(positions @ in_plane.T) is None else None
 
 
+def tilt_deg(positions: Doubles) -> float | None:
+    """Of the microphones' plane, from 0 if it is level to 90; None if they have no one plane."""
+    normal = plane_normal(positions)
+    return None if normal is None else float(np.degrees(np.arccos(min(abs(normal[2]), 1))))
+
+
 def is_line(positions: Doubles) -> bool:
     """Whether they lie on one straight line, in any direction."""
     return _thin_axis(positions) is not None and plane_normal(positions) is None

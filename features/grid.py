@@ -113,11 +113,6 @@ def step_deg_for(aperture_m: float) -> float:
     return float(np.clip(np.degrees(_PATH_STEP_M / aperture_m), *_STEP_DEG))
 
 
-def is_flat(positions: Doubles) -> bool:
-    """Whether they lie in a plane that is nearly level."""
-    return geometry.plane_normal(positions) is not None and not _is_tilted(positions)
-
-
 def aperture_from_above_m(positions: Doubles) -> float:
     return float(geometry.distances_m(positions[:, :2]).max())
 
@@ -131,10 +126,16 @@ def tells_azimuth_like(some: Doubles, positions: Doubles) -> bool:
     return geometry.line_axis_deg(some) is None and (_is_tilted(positions) or not _is_tilted(some))
 
 
+def tells_elevation_like(some: Doubles, positions: Doubles) -> bool:
+    """Whether some of an array's microphones are no flatter than all of them."""
+    if geometry.is_line(some):
+        return geometry.is_line(positions)
+    return geometry.plane_normal(some) is None or geometry.plane_normal(positions) is not None
+
+
 def _is_tilted(positions: Doubles) -> bool:
     """Whether they lie in a plane that mirrors a raised source to another azimuth."""
-    normal = geometry.plane_normal(positions)
-    return normal is not None and abs(normal[2]) < np.cos(np.radians(_LEVEL_DEG))
+    return (geometry.tilt_deg(positions) or 0) > _LEVEL_DEG
 
 
 def central(positions: Doubles) -> Ints:
@@ -175,7 +176,9 @@ def _shells(model: ArrayModel, azimuths_deg: Doubles) -> tuple[Doubles, Doubles,
     elevations_deg, distances_m, shells = [], [], list[Doubles]()
     for elevation_deg, distance_m in candidates:
         up_deg = np.full(len(azimuths_deg), float(elevation_deg))
-        if normal is not None:
+        if normal is not None and not _is_tilted(model.positions):
+            up_deg = np.copysign(up_deg, -1 if model.overhead else 1)
+        elif normal is not None:
             ways = geometry.direction(azimuths_deg, up_deg)
             up_deg[_mirrors_a_likelier(ways, normal, azimuths_deg)] = 0
         delays_s = model.arrivals_s(geometry.direction(azimuths_deg, up_deg), distance_m)

@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
-from scenes import BODIES, HEAD, RATE, around, body_scene
+from scenes import BODIES, HEAD, RATE, RING, around, body_scene, error_deg, scene
 
 from asdl.features.mic_array import MicArray
 from asdl.features.monitor.condition import Fault
 from asdl.features.monitor.stretches import monitored
+from asdl.models import Locator
 
 FOA = MicArray.first_order_ambisonics()
 
@@ -45,6 +46,31 @@ def test_faults_are_found_on_a_body(body, gain, kind):
     audio = body_scene([(0.5, 3.5, 70)], BODIES[body])
     audio[2] = audio[1] if gain is None else gain * audio[2]
     assert any(f.kind == kind and 2 in f.channels for f in faults(BODIES[body], audio))
+
+
+@pytest.mark.parametrize(
+    ("channels", "gains"),
+    [
+        ([0, 3, 1, 2], [2**-0.5, 1, 1, 1]),
+        ([0, 0, 0, 0], [1, 1, 1, 1]),
+        ([0, 1, 2, 3], [1, 0, 0, 0]),
+    ],
+    ids=["fuma", "mono", "w-alone"],
+)
+def test_audio_that_is_not_ambix_gives_no_direction(channels, gains):
+    audio = body_scene([(0.5, 3.5, 50, 20)], FOA)[channels] * np.float32(gains)[:, None]
+    assert faults(FOA, audio) == {Fault("unbalanced")}
+    assert np.isnan(Locator(array="ambix", sample_rate=RATE)(audio).azimuth).all()
+
+
+def test_a_dead_channel_that_leaves_a_flat_array_takes_the_elevation_away(caplog):
+    mics = np.vstack([RING, [0, 0, 0.06]])
+    audio, locator = scene([(0.5, 3.5, 70)], mics, elevation=-30), Locator(mics, RATE)
+    assert np.median(locator(audio).elevation) == pytest.approx(-30, abs=5)
+    audio[4] = 0
+    for found in (locator(audio), locator.stream().push(audio)):
+        assert error_deg(found, 70).max() < 5 and np.isnan(found.elevation[25:]).all()
+    assert "the rest give no elevation" in caplog.text
 
 
 def test_of_ambisonics_only_w_can_be_dead():

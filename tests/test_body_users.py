@@ -32,6 +32,7 @@ from asdl.models.plots import rig
 from asdl.pipeline import check
 from asdl.pipeline.checks.correlations import Correlations, MicPairs
 from asdl.pipeline.checks.directions import channel_faults, label_direction_faults
+from asdl.pipeline.corpus.coordinates import circle
 from asdl.pipeline.extraction.mixing import AddedNoise
 
 EVERY_BODY = pytest.mark.parametrize("body", BODIES)
@@ -170,6 +171,19 @@ def corpus(folder, array, section, sign=1):
     manifest = {"fps": 25, "field_of_view": 360, "array": section, "recordings": recordings}
     (folder / "m.yaml").write_text(yaml.safe_dump(manifest))
     return folder / "m.yaml"
+
+
+@pytest.mark.parametrize(("overhead", "elevation"), [(False, 55), (True, -50)])
+def test_check_has_no_quarrel_with_steep_talkers(tmp_path, overhead, elevation):
+    array = MicArray.at(circle("6:20cm", 0)) if overhead else BODIES["sphere"]
+    section = {"mics": array.positions.tolist()} | (
+        {"overhead": True} if overhead else {"body": "sphere"}
+    )
+    manifest, turns = corpus(tmp_path, array, section), [(*turn, elevation) for turn in TURNS]
+    sf.write(tmp_path / "a.wav", body_scene(turns, array, 7).T, RATE, "FLOAT")
+    rows = ["start,end,azimuth,elevation", *(",".join(map(str, turn)) for turn in turns)]
+    (tmp_path / "a.csv").write_text("\n".join(rows))
+    assert not check(manifest)["faults"]
 
 
 def test_check_finds_mirrored_labels_of_ambisonic_talkers(tmp_path):

@@ -63,6 +63,7 @@ def check_meeting(store):
         ("recording,frame,confidence,azimuth,talker,elevation\na,0,0.9,30,2,-20\n", ("2",)),
         ("0.0\t0.1\tAnn at 30°, elevation -20.0°\n", ("Ann",)),
         ("0.0\t0.1\tEl: 30° el=-20\n", ("El",)),
+        ("start,end,azimuth,Elevation angle\n0,0.1,30,-20\n", ()),
         ("0.0\t0.1\tAZ=30 EL=-20\n", ()),
         ("0.0\t0.1\tel=-20, az=30\n", ()),
     ],
@@ -175,3 +176,9 @@ def test_a_run_knows_its_data_in_format_4_unless_it_gains_elevation(tmp_path, st
     extract(manifest, store, "--mics", 2)
     old, new = (data_digest(some, ["r0"], "gcc-ref", "2") for some in (open_store(store), today))
     assert (old == new) == is_same
+
+
+@pytest.mark.parametrize("name", ["el=20°", "Ann elevation: 20°", "Ann at 30°, pitch: 20°"])
+def test_an_elevation_is_never_taken_for_the_azimuth(tmp_path, name):
+    with pytest.raises(AsdlError, match="Name a label by its azimuth"):
+        read(tmp_path, f"0.0\t0.1\t{name}\n")

@@ -251,7 +251,7 @@ def test_a_changed_body_is_noticed(measured, store, tmp_path):
     assert not (store / "body").exists()
     assert not {"body", "fuma", "overhead"} & open_store(store).recipe.to_plain().keys()
     edit(measured, lambda m: m["array"].update(body="sphere"))
-    assert "body was None, now sphere" in refused(*words)
+    assert "body was not set, now sphere" in refused(*words)
 
 
 @pytest.mark.parametrize("name", ["zarr.json", "sources/c.0.0", "impulses/c.0.0.0"])

@@ -7,6 +7,7 @@ import torch
 import yaml
 from conftest import ROOT
 from scenes import RATE, RING, during, error_deg, heard, scene, voice
+from scipy.spatial.transform import Rotation
 
 from asdl.features.cues import BIN_HZ, BINS
 from asdl.features.elevation import ElevationSteering
@@ -63,6 +64,15 @@ def test_elevation_is_found_in_files_and_streams(mics, options, elevation, expec
 def test_a_line_gives_no_elevation():
     mics = line("4:20cm")
     assert np.isnan(Locator(mics, RATE)(scene([(1, 3, 30)], mics)).elevation).all()
+
+
+@pytest.mark.parametrize(("tilt", "tells"), [(3, True), (10, False), (90, True)])
+def test_a_tilted_ring_gives_the_upper_side_and_an_elevation_only_if_it_is_plain(tilt, tells):
+    mics = Rotation.from_euler("y", tilt, degrees=True).apply(circle("6:20cm", 0))
+    found = Locator(mics, RATE)(scene([(1, 3, 60)], mics, elevation=30))
+    assert error_deg(found, 60).mean() < 3
+    elevation = np.median(found.elevation[during(found, 1, 3)])
+    assert elevation == pytest.approx(30 if tells else np.nan, abs=4, nan_ok=True)
 
 
 def test_two_at_once_keep_their_own_elevations():
@@ -156,14 +166,24 @@ def test_training_probes_the_elevation_that_prediction_finds():
     assert Probes.draw(upright, [seen], [np.array([[[36.0, np.nan]]])], rng) is None
 
 
+def rig_file(folder, mics, **keys):
+    rig = {"fps": 25, "field_of_view": 360, "array": {"mics": mics.tolist(), **keys}}
+    (folder / "rig.yaml").write_text(yaml.safe_dump(rig))
+    return folder / "rig.yaml"
+
+
+def test_simulated_talkers_are_below_an_array_overhead(tmp_path):
+    options = {"train": 8, "val": 0, "test": 0, "seconds": 2, "sample_rate": 8000, "rt60": 0.05}
+    simulate(tmp_path / "c", array=rig_file(tmp_path, RING, overhead=True), **options)
+    tables = [np.genfromtxt(p, delimiter=",", names=True) for p in tmp_path.glob("c/labels/*")]
+    assert np.nanmax(np.concatenate([table["elevation"] for table in tables])) < -5
+
+
 @pytest.mark.parametrize("name", ["sphere", "ambix"])
 def test_a_simulated_body_hears_its_talker_from_the_labelled_direction(tmp_path, name):
-    array = {"mics": TETRAHEDRON.tolist(), "body": "sphere"} if name == "sphere" else {"name": name}
-    (tmp_path / "rig.yaml").write_text(
-        yaml.safe_dump({"fps": 25, "field_of_view": 360, "array": array})
-    )
+    array = rig_file(tmp_path, TETRAHEDRON, body="sphere") if name == "sphere" else name
     options = {"train": 1, "val": 0, "test": 0, "seconds": 4, "sample_rate": RATE, "rt60": 0.15}
-    simulate(tmp_path / "c", array=tmp_path / "rig.yaml", talkers=1, noise="quiet", **options)
+    simulate(tmp_path / "c", array=array, talkers=1, noise="quiet", **options)
     labels = np.genfromtxt(tmp_path / "c/labels/train01.csv", delimiter=",", names=True)
     true = direction(np.nanmean(labels["azimuth"]), np.nanmean(labels["elevation"]))
     # Matched to the whole recording's spectrum, with no network.

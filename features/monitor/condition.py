@@ -6,13 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from asdl.features.arrays import Bools, Doubles, Floats
-from asdl.features.grid import tells_azimuth_like
+from asdl.features.grid import tells_azimuth_like, tells_elevation_like
+
+OF_WHOLE_ARRAY = ("coincident", "slipped", "geometry", "unbalanced")
 
 
 @dataclass(frozen=True)
 class Fault:
     """`kind` is "dead", "duplicated", "inverted", "unsynchronised" or "drifting", with channels
-    counted from 0; or "coincident", "geometry" or "slipped", which are of the whole array."""
+    counted from 0; or one of `OF_WHOLE_ARRAY`."""
 
     kind: str
     channels: tuple[int, ...] = ()
@@ -23,6 +25,7 @@ class Condition:
     faults: tuple[Fault, ...]
     gains: tuple[int, ...]  # that repair each channel: 1, -1, or 0 to leave it out
     is_usable: bool  # whether the repaired channels give directions
+    loses_elevation: bool = False  # whether those are azimuths only, where the array told more
 
     @property
     def factors(self) -> Floats:
@@ -49,7 +52,7 @@ def diagnosed(flags: Mapping[str, Bools], positions: Doubles | None) -> Conditio
     faults += [Fault("duplicated", group) for group in sorted(groups)]
     by_kind = {"drifting": drifting, "unsynchronised": unsynchronised, "inverted": inverted}
     faults += [Fault(kind, _indices(some)) for kind, some in by_kind.items() if some.any()]
-    whole = [kind for kind in ("coincident", "slipped", "geometry") if flags[kind][0]]
+    whole = [kind for kind in OF_WHOLE_ARRAY if flags[kind][0]]
     if whole and not (drifting.any() or len(groups) > 1 or copies[~dead].all()):
         faults.append(Fault(whole[0]))
 
@@ -59,7 +62,10 @@ def diagnosed(flags: Mapping[str, Bools], positions: Doubles | None) -> Conditio
     is_usable = not whole and not is_shifted and out_of_step.sum() < (~left_out).sum()
     is_usable = is_usable and _tells_azimuth(left_out, positions)
     gains = np.where(left_out, 0, np.where(inverted, -1, 1))
-    return Condition(tuple(faults), tuple(gains.tolist()), bool(is_usable))
+    loses_elevation = False
+    if is_usable and positions is not None and left_out.any():
+        loses_elevation = not tells_elevation_like(positions[~left_out], positions)
+    return Condition(tuple(faults), tuple(gains.tolist()), bool(is_usable), loses_elevation)
 
 
 def _tells_azimuth(left_out: Bools, positions: Doubles | None) -> bool:

@@ -1,4 +1,4 @@
-"""Faults that show with no geometry: channels that are dead, or copies of one another."""
+"""Faults that show with no geometry: channels that are dead, copies, or not ambisonic."""
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from asdl.features.monitor.onsets import Levels
 DEAD_DB, _BACK_DB = 25, 20
 _COPY = 0.12  # of the noise: two microphones differ by at least their own noise
 _EXACT = 3e-5
+_UNBALANCED_DB, _BALANCED_DB = 2.3, 1.5
 _NEW_SOUND, _PAUSE_STEPS = 12.0, 4  # the weight of its onsets, in bins
 
 
@@ -31,6 +32,19 @@ def dead_votes(levels: Levels, bins: int, *, of_loudest: bool = False) -> Double
     typical = powers.max(axis=1, keepdims=True) if of_loudest else typical_power(powers)
     is_back = powers > typical * 10 ** (-_BACK_DB / 10)
     return np.where(powers < typical * 10 ** (-DEAD_DB / 10), 0.5, -0.75 * is_back)
+
+
+def balance_votes(levels: Levels, bins: slice) -> Doubles:
+    """(step, 1), on whether the channels are not AmbiX, where Y, Z and X together equal W in power.
+
+    That holds for one source and for echoes alike. FuMa's W is 3 dB down.
+    """
+    weights = levels.onsets[:, :, bins].sum(axis=1)
+    rises = (levels.powers - levels.recent)[:, :, bins].clip(0)
+    shares = (rises * (weights / (rises.sum(axis=1) + 1e-30))[:, None]).sum(axis=2) + 1e-6
+    off_db = np.abs(10 * np.log10(shares[:, 1:].sum(axis=1) / shares[:, 0]))
+    votes = np.where(off_db > _UNBALANCED_DB, 0.2, -0.4 * (off_db < _BALANCED_DB))
+    return np.asarray(votes * (weights.sum(axis=1) > _NEW_SOUND / 2))[:, None]
 
 
 class CopyDetector:

@@ -11,7 +11,7 @@ from asdl.features.arrays import Bools, Doubles, Floats, Ints
 from asdl.features.bodies.ambisonics import Ambisonics
 from asdl.features.mic_array import MicArray
 from asdl.features.monitor import layout, levels
-from asdl.features.monitor.condition import Condition, diagnosed
+from asdl.features.monitor.condition import OF_WHOLE_ARRAY, Condition, diagnosed
 from asdl.features.monitor.evidence import Evidence
 from asdl.features.monitor.judge import Judge
 from asdl.features.monitor.links import Links
@@ -19,9 +19,9 @@ from asdl.features.monitor.onsets import FRAMES, BurstFinder, Bursts, Levels, On
 from asdl.features.planes import Subset
 
 _OF_CHANNELS = ("dead", "inverted", "detached", "deaf", "misplaced", "in_place", "drifting")
-_OF_ARRAY = ("geometry", "coincident", "slipped")
 _MOST_VOTES = 2**18  # on copies at once, which keeps a push of many channels small
 _UNSHADED_HZ = 2000  # higher, a body can take as much from a microphone as a dead one lacks
+_FAR_FIELD_BIN = 4  # 375 Hz: lower, a near talker is louder in X, Y and Z
 # A stream holds back its answers for so many steps, once the votes for a fault have these sums.
 _DOUBT_STEPS = 2
 _DOUBTS = {"inverted": 0.5, "detached": 0.65, "geometry": 0.65, "coincident": 0.65, "slipped": 0.65}
@@ -30,7 +30,8 @@ _DOUBTS = {"inverted": 0.5, "detached": 0.65, "geometry": 0.65, "coincident": 0.
 class Monitor:
     """Give it a recording's spectra in order. With no model it finds dead channels and copies.
 
-    In ambisonics it finds only a dead W: a source on an axis silences the others, or copies W.
+    In ambisonics it finds a dead W, and channels whose powers are not those of AmbiX. A source on
+    an axis silences the others, or copies W.
 
     It looks only backwards, so `condition` serves a stream. For a file, `history` dates each fault
     back to when the channels were last heard to be healthy.
@@ -41,7 +42,7 @@ class Monitor:
     ) -> None:
         positions = model.positions if model else None
         self.step_s, self.steps, self._positions = FRAMES / frame_rate, 0, positions
-        sizes = dict.fromkeys(_OF_CHANNELS, channels) | dict.fromkeys(_OF_ARRAY, 1)
+        sizes = dict.fromkeys(_OF_CHANNELS, channels) | dict.fromkeys(OF_WHOLE_ARRAY, 1)
         self._evidence = {name: Evidence(size) for name, size in sizes.items()}
         self._evidence["copied"] = Evidence(channels**2)
         self._flags = {name: evidence.flags for name, evidence in self._evidence.items()}
@@ -77,6 +78,8 @@ class Monitor:
         dead = levels.dead_votes(heard, self._unshaded_bins, of_loudest=self._is_w is not None)
         if self._is_w is not None:
             self._evidence["dead"].add(dead * self._is_w, steps)
+            votes = levels.balance_votes(heard, slice(_FAR_FIELD_BIN, self._unshaded_bins))
+            self._evidence["unbalanced"].add(votes * (dead[:, self._is_w] < 0), steps)
             return
         self._evidence["dead"].add(dead, steps)
         votes = self._find_copies(heard)

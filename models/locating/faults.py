@@ -44,7 +44,10 @@ class Source:
             for number, gain in zip(self.numbers, condition.gains, strict=True)
             if gain == wanted
         ]
-        return f"That is repaired by {' and '.join(done)}." if done else "The directions still fit."
+        if not done:
+            return "The directions still fit."
+        loss = ", but the rest give no elevation" if condition.loses_elevation else ""
+        return f"That is repaired by {' and '.join(done)}{loss}."
 
     @staticmethod
     def _loss(condition: Condition) -> str:

@@ -1,7 +1,7 @@
 """The health of a recording's channels, as the monitor finds it."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -56,12 +56,14 @@ class Health:
         subset = tuple(sorted(filter(used.get, used), key=lambda mic: -used[mic]))
         return replace(setup, subset=subset or setup.subset)
 
-    def unknown_frames(self, settings: Settings, frames: int) -> Bools:
-        """Which label frames touch a stretch that gives no direction."""
+    def frames_where(
+        self, holds: Callable[[Condition], bool], settings: Settings, frames: int
+    ) -> Bools:
+        """Which label frames touch a stretch in such a condition."""
         edges = np.arange(frames + 1) * float(settings.transform.sample_rate / settings.fps)
         starts, stops, found = edges[:-1], edges[1:], np.zeros(frames, bool)
         for stretch in self.stretches:
-            if not stretch.condition.is_usable:
+            if holds(stretch.condition):
                 found |= (starts < stretch.stop) & (stops > stretch.start)
         return found
 

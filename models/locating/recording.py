@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
 import numpy as np
 
@@ -73,10 +74,12 @@ def _with_map_of(frames: Frames, first: int, stop: int) -> Frames:
 
 
 def _gathered(pieces: list[Frames], sound: Sound, health: Health, talkers: int | None) -> Located:
-    is_unknown = health.unknown_frames(sound.setup.settings, sound.frames)
+    of_sound = sound.setup.settings, sound.frames
+    is_unknown = health.frames_where(lambda condition: not condition.is_usable, *of_sound)
     azimuth_deg = np.concatenate([piece.azimuth_deg for piece in pieces])
     confidence = np.concatenate([piece.confidence for piece in pieces])
     elevation_deg = np.concatenate([piece.elevation_or_nan_deg for piece in pieces])
+    elevation_deg[health.frames_where(attrgetter("loses_elevation"), *of_sound)] = np.nan
     frames = Frames(azimuth_deg, confidence, elevation_deg=elevation_deg)
     rows = rows_of(sound.setup.fps, talkers, live=False)
     found = joined([rows.push(frames, is_unknown), rows.close()])

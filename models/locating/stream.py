@@ -1,10 +1,13 @@
 """Find talkers in audio as it comes."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from asdl.features.errors import AsdlError
 from asdl.features.grid_steering import FRAMES_A_STEP
+from asdl.features.monitor.condition import Condition
 from asdl.features.monitor.onsets import FRAMES
 from asdl.features.samples import Samples
 from asdl.models.locating.estimator import Estimator
@@ -81,13 +84,15 @@ class Stream:
         return joined([self._found(self._feed.close()), self._rows.close()])
 
     def _found(self, spectra: Spectra) -> Found:
-        self._listen(spectra)
+        condition = self._listen(spectra)
         frames = self._estimate(spectra)
+        if condition.loses_elevation:
+            frames = replace(frames, elevation_deg=None)
         times_s = (self._frames + np.arange(len(frames))) / self._fps
         self._frames += len(frames)
         return self._rows.push(frames, times_s < self._unknown_until_s)
 
-    def _listen(self, spectra: Spectra) -> None:
+    def _listen(self, spectra: Spectra) -> Condition:
         """Repair the spectra in place, and hold back the frames that may be wrong."""
         self._watch.hear(spectra)
         monitor = self._watch.monitor
@@ -100,3 +105,4 @@ class Stream:
             self._announce(condition, now_s - monitor.step_s)
             self._watch.repair(spectra, condition)
         self._gains = condition.gains
+        return condition

@@ -20,6 +20,7 @@ _OF_THE_ARRAY = {
     "coincident": "the sound reaches every channel at once",
     "slipped": "the channels change their order",
     "geometry": "the audio does not agree with the stated geometry",
+    "unbalanced": "the channels' levels are not those of the stated ambisonics",
 }
 REMEDIES = {
     "dead": "Check the cables and gains.",
@@ -31,6 +32,7 @@ REMEDIES = {
     "the array's unit. A source straight overhead does this too.",
     "slipped": "Restart the device, and look for overruns in its recorder.",
     "geometry": "Check the channels' order, and the array's size and unit, as with `asdl check`.",
+    "unbalanced": "Check which of ambix and fuma it is. Convert A-format or N3D to one first.",
 }
 
 

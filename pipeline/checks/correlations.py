@@ -172,6 +172,11 @@ class SourceGrid:
         return np.rint((azimuths_deg + 180) * count / 360).astype(np.int64) % count
 
 
+def tried_elevations_deg(array: MicArray) -> tuple[float, float]:
+    """Between which a labelled talker is looked for."""
+    return (-2 * _LEVEL_DEG, 0) if array.overhead else (-_LEVEL_DEG, _LEVEL_DEG)
+
+
 @lru_cache(maxsize=4)
 def source_grid(mic_pairs: MicPairs) -> SourceGrid:
     """Fine enough that no source falls between its places at the top of the band."""
@@ -197,7 +202,8 @@ def source_grid(mic_pairs: MicPairs) -> SourceGrid:
         arrivals = _peak_arrivals(mic_pairs, directions)
     else:
         arrivals = mic_pairs.model.arrivals_s(directions, 1 / curvature) * mic_pairs.lag_rate
-    is_level = np.abs(elevation) <= _LEVEL_DEG + 1e-9
+    low_deg, high_deg = tried_elevations_deg(mic_pairs.settings.array)
+    is_level = (low_deg - 1e-9 <= elevation) & (elevation <= high_deg + 1e-9)
     return SourceGrid(azimuths, is_level, arrivals.astype(np.float32))
 
 

@@ -10,7 +10,12 @@ from asdl.features.arrays import Doubles, Phasors
 from asdl.features.settings import Settings
 from asdl.features.stft import Read
 from asdl.pipeline.checks import directions, label_faults
-from asdl.pipeline.checks.correlations import SEGMENT_S, Correlations, MicPairs
+from asdl.pipeline.checks.correlations import (
+    SEGMENT_S,
+    Correlations,
+    MicPairs,
+    tried_elevations_deg,
+)
 from asdl.pipeline.checks.findings import Finding, channel_words, delay_words
 from asdl.pipeline.checks.levels import Levels
 from asdl.pipeline.checks.screening import Screening, screen
@@ -75,14 +80,17 @@ def screening_pairs(settings: Settings, usable: list[int]) -> MicPairs:
 
 
 def frame_labels(corpus: Corpus, recording: Recording, views: Views) -> tuple[Doubles, Doubles]:
-    """Each frame's activity, and its azimuth if one talker speaks alone."""
+    """Each frame's activity, and its azimuth if one talker speaks alone, where labels are tried."""
     labels = labels_of(corpus, recording) if task_of(corpus).has_talkers else None
     if labels is None:
         unknown = np.full(corpus.settings.label_frames(corpus.audio[recording.id].samples), np.nan)
         return unknown, unknown
     found = talker.counts_and_azimuths(labels, views, corpus.manifest.field_of_view)
     count, first_deg = found[:, 0], found[:, 1]
-    return np.minimum(count, 1), np.where(count == 1, first_deg, np.nan)
+    up_deg = talker.elevations_deg(labels).reshape(len(labels), -1)[:, 0]
+    low_deg, high_deg = tried_elevations_deg(corpus.settings.array)
+    is_steep = (up_deg < low_deg) | (up_deg > high_deg)
+    return np.minimum(count, 1), np.where((count == 1) & ~is_steep, first_deg, np.nan)
 
 
 def _choose_segments(

@@ -51,7 +51,9 @@ class Wiring:
                 found.unexplained.append(finding)
                 continue
             found.findings.append(finding)
-            if lasts:
+            if lasts and fault.kind == "unbalanced":
+                found.usable.clear()
+            elif lasts:
                 found.usable[:] = [mic for mic in found.usable if mic not in fault.channels]
             else:
                 found.passing_s.extend((one.start / rate, one.stop / rate) for one in some)

@@ -61,7 +61,8 @@ class Geometry:
         problem = (
             f"{path}: the recording has {count} channels, and the geometry has {mics} microphones."
         )
-        remedy = "Say which channels they are, counting from 1, as in --channels 2..5."
+        example = "1..4" if self.array.ambisonic else "2..5"
+        remedy = f"Say which channels they are, counting from 1, as in --channels {example}."
         if not self.channels:
             raise AsdlError(f"{problem} {remedy}")
         if self.channels[0] == 0 or self.channels == list(range(1, mics + 1)):

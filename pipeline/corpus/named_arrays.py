@@ -25,6 +25,10 @@ def is_sofa(name: ArrayName) -> bool:
     return str(name).lower().endswith(".sofa")
 
 
+def is_array_name(name: ArrayName) -> bool:
+    return str(name).strip().lower() in NAMED_ARRAYS or is_sofa(name)
+
+
 def array_of(
     mics: ArrayLike | None,
     name: ArrayName | None,
@@ -34,7 +38,7 @@ def array_of(
 ) -> MicArray:
     """From coordinates, with any body that they are on; or from a name."""
     if mics is not None and name is None:
-        array = MicArray.at(mics, speed_of_sound, body)
+        array = MicArray.at(mics, speed_of_sound, str(body).lower() if body else None)
     elif mics is not None or name is None:
         raise AsdlError("Give either mics, as coordinates, or array, as a name or a SOFA file.")
     elif body:

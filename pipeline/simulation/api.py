@@ -13,6 +13,7 @@ from asdl.features.array_model import ArrayModel
 from asdl.features.errors import AsdlError, check_choice, check_range
 from asdl.pipeline.corpus.labelling import Events
 from asdl.pipeline.corpus.manifest import Rig
+from asdl.pipeline.corpus.named_arrays import is_array_name, is_sofa
 from asdl.pipeline.io.yamlfile import read_yaml, validated
 from asdl.pipeline.messages import log
 from asdl.pipeline.simulation import conversation
@@ -91,7 +92,8 @@ def simulate(
         Talkers, or sounds with classes. By default that of `array`, or else "speaker".
     array : str or pathlib.Path, optional
         A manifest whose array, field of view, frame rate and views to use instead of the built-in
-        ones. It needs no recordings. For talkers, an array with a body implies `varied`.
+        ones. It needs no recordings. Or an array by name, or a SOFA file. For talkers, an array
+        with a body or overhead implies `varied`.
     speech : str or pathlib.Path, optional
         Real speech to use instead of synthetic: a subfolder of sound files for each talker.
         For seld it is one more class, after those of `sounds`.
@@ -160,21 +162,22 @@ def simulate(
     if task is not None:
         check_choice("task", task, _SIMULATORS)
     if array is not None:
-        given["rig"] = rig = read_yaml(Path(array), Rig).away_from(Path(array))
+        given["rig"] = rig = _rig(array)
         if task not in (None, rig.task):
             raise AsdlError(f"{array} is for the task {rig.task}. Add `task: {task}` to it.")
         task = rig.task
     simulator = _SIMULATORS[task or "speaker"]
     if polyphony is not None and task != "seld":
         raise AsdlError("--polyphony is for scenes of sound events. Add --task seld.")
-    has_body = "rig" in given and not _model(given["rig"]).is_free_field
+    model = _model(given["rig"]) if "rig" in given else None
+    varied = varied or (task != "seld" and model is not None and not _suits_studio(model))
     if task == "seld":
         if varied or talkers is not None or noise is not None:
             raise AsdlError(
                 "--varied, --talkers and --noise are not for the task seld. Leave them out."
             )
         given |= _sound_scene_options(given, Path(sounds) if sounds else None, responses, polyphony)
-    elif varied or has_body or sounds or responses or talkers is not None or noise is not None:
+    elif varied or sounds or responses or talkers is not None or noise is not None:
         simulator = _VARIED
         given |= _varied_options(given, sounds, responses)
         if noise is not None:
@@ -189,6 +192,17 @@ def simulate(
     write_corpus(scenario, simulator.renderers, folder)
     log.info(f"Next: {_extract_command(scenario.rig, folder / MANIFEST, simulator.feature)}")
     return folder / MANIFEST
+
+
+def _rig(array: str | Path) -> Rig:
+    if not is_array_name(array):
+        return read_yaml(Path(array), Rig).away_from(Path(array))
+    name = str(Path(array).absolute()) if is_sofa(array) else str(array)
+    return varied_corpus.rig_around({"name": name})
+
+
+def _suits_studio(model: ArrayModel) -> bool:
+    return model.is_free_field and not model.overhead
 
 
 def _model(rig: Rig) -> ArrayModel:

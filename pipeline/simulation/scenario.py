@@ -70,7 +70,8 @@ def write_corpus(
             f"--distance is {near:g} {far:g}, and the array reaches out {extent:.2f} m. "
             "Give the nearer distance first, and keep it at least 0.1 m outside the array."
         )
-    heading = f"# Simulated by `asdl simulate` (scenario {digest(repr(scenario))}).\n"
+    described = repr(scenario) + (repr(array.body) if array.body else "")  # a file may change
+    heading = f"# Simulated by `asdl simulate` (scenario {digest(described)}).\n"
     if output.is_made(out, heading):
         log.info(f"{out} already holds this simulation.")
         return

@@ -71,7 +71,7 @@ def differences(old: dict[str, Any], new: dict[str, Any]) -> str:
     """In words, how two plain records differ."""
     changes = []
     for name in new | old:
-        before, after = old.get(name), new.get(name)
+        before, after = (record.get(name, "not set") for record in (old, new))
         if before == after:
             continue
         is_long = len(str(before)) > 40

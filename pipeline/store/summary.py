@@ -63,6 +63,9 @@ def summary_text(summary: dict[str, Any]) -> str:
         f"{recipe['band_hz'][0]:g} to {recipe['band_hz'][1]:g} Hz, {recipe['noise']} noise with "
         f"seed {recipe['seed']}",
     ]
+    forms = [name for name in ("ambisonic", "overhead") if name in recipe]
+    if "body" in recipe or forms:
+        lines.append(f"Array: {', '.join(filter(None, [recipe.get('body'), *forms]))}")
     if "gain_error_db" in recipe or "position_error_m" in recipe:
         lines.append(
             f"Added errors: {recipe.get('gain_error_db', 0):g} dB of gain and "

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from asdl.features.arrays import Doubles, Floats
-from asdl.features.cues import BINS, Observed
+from asdl.features.arrays import Bools, Doubles, Floats
+from asdl.features.cues import BINS
 from asdl.features.elevation import ElevationSteering, memory, peak_elevation_deg
 from asdl.features.grid_steering import FRAMES_A_STEP, summed_steps
 
@@ -14,44 +14,53 @@ _ROWS_KEPT = 96
 class Elevations:
     """It holds each step's bins until the network has decided on that step."""
 
-    def __init__(self, steering: ElevationSteering, talkers: int) -> None:
-        self._steering, self._talkers, self._steps = steering, talkers, 0
+    def __init__(self, steering: ElevationSteering) -> None:
+        self._steering, self._steps = steering, 0
         self._waiting: list[Floats] = []
         # For each recent candidate: its step, its azimuth, and its power at each elevation.
         self._heard = np.empty((0, 2 + len(steering.elevations_deg)))
 
-    def hear(self, seen: Observed, masks: Floats) -> None:
+    def hear(self, cross: Floats, masks: Floats) -> None:
         """`masks` are (frame, [the bins' weights, their diffuse shares], bin)."""
-        new = [seen.cross, seen.votes, masks]
+        new = [cross, masks]
         if self._waiting:
             new = [np.concatenate(both) for both in zip(self._waiting, new, strict=True)]
         self._waiting = new
 
     def __call__(self, azimuths_deg: Doubles, confidence: Doubles) -> Doubles:
-        """(step, talker) for the oldest steps that wait, from (step, candidate).
+        """For the oldest steps that wait. All three are (step, candidate).
 
-        The first candidates are the talkers. The rest only take their share of the bins away.
+        Each candidate first takes every bin. Where several speak, they then share the bins out
+        by the directions that this gave, and look again.
         """
-        frames, first = len(confidence) * FRAMES_A_STEP, self._steps
-        cross, votes, masks = (some[:frames] for some in self._waiting)
+        frames, is_active = len(confidence) * FRAMES_A_STEP, confidence > _LEAST_CONFIDENCE
+        cross, masks = (some[:frames] for some in self._waiting)
         self._waiting = [some[frames:] for some in self._waiting]
+        steps = self._steps + np.indices(confidence.shape)[0]
         self._steps += len(confidence)
-        self._heard, pulls = (
-            self._heard[-_ROWS_KEPT:],
-            confidence * (confidence > _LEAST_CONFIDENCE),
-        )
-        talkers_deg, is_active = azimuths_deg[:, : self._talkers], pulls[:, : self._talkers] > 0
-        if is_active.any():
-            weights = self._steering.shares(votes, azimuths_deg, pulls, self._talkers)
-            weights *= masks[:, :1]
-            echoes = (weights * masks[:, 1:]).reshape(len(is_active), FRAMES_A_STEP, -1, BINS)
-            summed = summed_steps(cross, weights)[:, :, np.flatnonzero(is_active)]
-            rows = [*summed, echoes.sum(axis=1)[is_active][None]]
-            evidence, active_deg = np.concatenate(rows).swapaxes(0, 1), talkers_deg[is_active]
-            power = self._steering.power(evidence, active_deg)
-            new = np.column_stack([first + is_active.nonzero()[0], active_deg, power])
-            self._heard = np.concatenate([self._heard, new])
-        steps = first + np.arange(talkers_deg.size)[:, None] // self._talkers
-        kept = memory(self._heard[:, 0] - steps, self._heard[:, 1] - talkers_deg.reshape(-1, 1))
-        found_deg = peak_elevation_deg(kept @ self._heard[:, 2:], self._steering.elevations_deg)
-        return found_deg.reshape(talkers_deg.shape)
+        earlier = self._heard[-_ROWS_KEPT:]
+        places = np.column_stack([steps[is_active], azimuths_deg[is_active]])
+        then, then_deg = np.concatenate([earlier[:, :2], places]).T
+        kept = memory(then - steps.reshape(-1, 1), then_deg - azimuths_deg.reshape(-1, 1))
+
+        def looked(weights: Floats) -> Doubles:
+            self._heard = earlier
+            if len(places):
+                evidence = _evidence(cross, weights, masks[:, 1:], is_active)
+                power = self._steering.power(evidence, places[:, 1])
+                self._heard = np.concatenate([earlier, np.column_stack([places, power])])
+            found_deg = peak_elevation_deg(kept @ self._heard[:, 2:], self._steering.elevations_deg)
+            return found_deg.reshape(confidence.shape)
+
+        found_deg = looked(masks[:, :1].repeat(confidence.shape[1], axis=1))
+        if (is_active.sum(axis=1) > 1).any():
+            shares = self._steering.shares(cross, azimuths_deg, found_deg, is_active)
+            found_deg = looked(shares * masks[:, :1])
+        return found_deg
+
+
+def _evidence(cross: Floats, weights: Floats, diffuse: Floats, is_active: Bools) -> Floats:
+    """(active candidate, row, bin), as `ElevationSteering.table` has them."""
+    summed = summed_steps(cross, weights)[:, :, np.flatnonzero(is_active)]
+    echoes = (weights * diffuse).reshape(len(is_active), FRAMES_A_STEP, -1, BINS).sum(axis=1)
+    return np.concatenate([*summed, echoes[is_active][None]]).swapaxes(0, 1)

@@ -24,7 +24,6 @@ from asdl.models.locating.steered.runtime import LAG_STEPS, MAPS, MEAN_CELLS, VO
 from asdl.models.locating.timing import step_rate
 
 _PEAK_DEG = 15  # how far a peak reaches
-_LEAST_CANDIDATES = 3  # that share out the bins for elevation, however few are wanted
 _FULL_SHARE = 0.2  # of the softmax, for a further talker to be as sure as that there is one
 
 
@@ -75,9 +74,7 @@ class _Follower:
             Runner(self._graphs[n], azimuths) for n in ("masks", self._head)
         )
         upright = ElevationSteering(self._steering.grid, frequencies_hz)
-        self._elevations = None
-        if len(upright.elevations_deg):
-            self._elevations = Elevations(upright, self._talkers)
+        self._elevations = Elevations(upright) if len(upright.elevations_deg) else None
 
     def __call__(self, spectra: Spectra) -> Frames:
         if not self._heard:
@@ -103,13 +100,10 @@ class _Follower:
     def _answers(self, outputs: list[Floats], rows: Ints) -> Frames:
         """From the head's outputs for some steps, the label frames that are those rows of them."""
         grid, (azimuth, count) = self._steering.grid, outputs[:2]
-        most, wanted = self._talkers, (rows, slice(self._talkers))
-        if self._elevations:
-            most = max(most, _LEAST_CANDIDATES)
-        azimuths_deg, confidence = _peaks(grid, most, *outputs)
+        azimuths_deg, confidence = _peaks(grid, self._talkers, *outputs)
         up_deg = self._elevations(azimuths_deg, confidence)[rows] if self._elevations else None
         azimuth_map = AzimuthMap(grid.azimuths_deg, azimuth[rows] * (1 - count[rows, :1]))
-        return Frames(azimuths_deg[wanted], confidence[wanted], azimuth_map, elevation_deg=up_deg)
+        return Frames(azimuths_deg[rows], confidence[rows], azimuth_map, elevation_deg=up_deg)
 
     def _evidence(self, values: Floats) -> dict[str, Floats]:
         """The head's inputs, each with a first axis of one clip."""
@@ -118,7 +112,7 @@ class _Follower:
         steered, vote_weights = masks[:, :MAPS], masks[:, MAPS : MAPS + VOTES]
         power = self._steering.maps(seen.cross, steered, masks[:, MAPS + VOTES, None])[None]
         if self._elevations:
-            self._elevations.hear(seen, masks[:, -2:])
+            self._elevations.hear(seen.cross, masks[:, -2:])
         return {
             "level": power[:, :, :, 0],
             "best": power.max(axis=3),

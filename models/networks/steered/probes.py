@@ -41,17 +41,20 @@ class Probes(NamedTuple):
         tables = np.zeros((*each, len(searched_deg), 2 * pairs + 1, BINS), np.float32)
         wanted = np.zeros(tables.shape[:3], np.float32)
         for clip, (seen, angles) in enumerate(zip(clips, angles_deg, strict=True)):
-            known, azimuths_deg = np.argwhere(~np.isnan(angles).any(axis=2)), angles[..., 0]
-            is_active, azimuths_deg = ~np.isnan(azimuths_deg), np.nan_to_num(azimuths_deg)
-            by_talker = steering.shares(seen.votes, azimuths_deg, is_active.astype(float))
+            known, is_active = np.argwhere(~np.isnan(angles).any(axis=2)), ~np.isnan(angles[..., 0])
+            azimuths_deg, elevations_deg = np.moveaxis(np.nan_to_num(angles), 2, 0)
+            if searched_deg[0] * searched_deg[-1] == 0:  # a flat array hears both sides alike
+                elevations_deg = np.copysign(elevations_deg, searched_deg.mean())
+            by_talker = steering.shares(seen.cross, azimuths_deg, elevations_deg, is_active)
             for probe, (step, talker) in enumerate(rng.permutation(known)[:_A_CLIP]):
-                azimuth_deg, elevation_deg = angles[step, talker]
+                azimuth_deg, elevation_deg = (
+                    azimuths_deg[step, talker],
+                    elevations_deg[step, talker],
+                )
                 kept = memory(np.arange(len(angles))[:, None] - step, azimuths_deg - azimuth_deg)
                 kept = kept.repeat(FRAMES_A_STEP, axis=0)
                 shares[clip, probe] = (kept[:, None] @ by_talker)[:, 0]
                 tables[clip, probe] = steering.table(azimuth_deg)
-                if searched_deg[0] * searched_deg[-1] == 0:  # a flat array hears both sides alike
-                    elevation_deg = np.copysign(elevation_deg, searched_deg.mean())
                 apart = (searched_deg - elevation_deg) / (searched_deg[1] - searched_deg[0])
                 wanted[clip, probe] = np.exp(-0.5 * (apart / _TARGET_STEPS) ** 2)
         wanted /= wanted.sum(axis=2, keepdims=True) + 1e-9

@@ -31,6 +31,8 @@ _PLACED = [
 _ELEVATION = re.compile(
     rf"[,;\s]*\bel(?:ev(?:ation)?)?[=:\s]*(?P<elevation>[-+−]?[\d.,]*\d)\s*{_UNIT}?", re.IGNORECASE
 )
+# The number after another angle, or after a word for elevation, is no azimuth. El is a name.
+_NO_AZIMUTH_FOLLOWS = re.compile(r"\d\s*(°|deg)|\baz[=:\s]*[-+−\d]|\b(el|(?i:elev\w*))$")
 
 
 def read_track(path: Path) -> Table:
@@ -66,6 +68,8 @@ def _talker_and_azimuth(name: str) -> tuple[str, str]:
     if not match or names_silence or UNKNOWN.fullmatch(name.lower()):
         return "", ""
     talker = match["talker"].strip(" ,:;-")
+    if _NO_AZIMUTH_FOLLOWS.search(talker):
+        return "", ""
     return "" if talker.lower() in _NO_NAME else talker, match["azimuth"]
 
 

@@ -46,7 +46,7 @@ _INTERVALS = (
     ("onset", "duration"),
 )
 _AZIMUTHS = ("azimuth", "az", "azi", "doa", "angle")
-_ELEVATIONS = ("elevation", "el", "ele", "elev")
+_ELEVATION = re.compile(r"el(ev?|evation)?[ _]?(angle|deg)?")
 _TIME_COLUMN = re.compile(r"(frame[ _]?)?(t|times?|time[ _]?stamp|sec(ond)?s?|start|begin|onset)")
 _TIME = re.compile(r"(\d+:){0,2}\d*[.,]?\d+([eE][-+]?\d+)?")
 
@@ -275,7 +275,7 @@ def _azimuths(table: Table, column: str) -> Doubles:
 
 def elevations_in(table: Table) -> Doubles:
     """Each row's, in degrees; NaN where it is blank, or if the table has no such column."""
-    column = next((name for name in _ELEVATIONS if name in table.columns), None)
+    column = next(filter(_ELEVATION.fullmatch, table.columns), None)
     if column is None:
         return np.full(len(table.lines), np.nan)
     elevation = table.numbers(column) * table.scale(column, DEGREES)

@@ -44,7 +44,8 @@ def renderers(scenario: Scenario) -> dict[str, Renderer]:
         measured_rooms = cycle(rooms if split == "test" else [])
         for name, events in zip(scenario.names(split), scenes, strict=True):
             room = next(measured_rooms, None)
-            found[name] = Scene(scenario, name, events, mics, diffuse, room, split == "train")
+            heard = mics, diffuse, model.sources_deg, room
+            found[name] = Scene(scenario, name, events, *heard, augmented=split == "train")
     return found
 
 

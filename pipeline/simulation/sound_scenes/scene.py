@@ -32,6 +32,7 @@ class Scene:
     events: list[Event]
     mics: Doubles
     diffuse: Diffuse
+    sources_deg: tuple[float, float]  # as `ArrayModel` has it
     measured: MeasuredRoom | None  # if not, a shoebox
     augmented: bool  # then each event has its own room and equalisation
 
@@ -68,7 +69,9 @@ class Scene:
         scenario = self.scenario
         rt60_s = np.exp(rng.uniform(*np.log(_RT60_S))) if scenario.rt60_varies else scenario.rt60
         rate, speed = scenario.sample_rate, scenario.rig.speed_of_sound
-        return Shoebox(self.mics, rate, speed, self.diffuse, rt60_s, scenario.distance, rng)
+        return Shoebox(
+            self.mics, rate, speed, self.diffuse, rt60_s, scenario.distance, rng, self.sources_deg
+        )
 
     def _place(
         self, event: Event, earlier: list[Doubles], room: Shoebox | MeasuredRoom, rng: Generator

@@ -16,7 +16,7 @@ from asdl.pipeline.simulation.room import FILTER_DELAY, Room, convolved, image_c
 
 _EARLY_S = 0.06  # reflections are traced this long after the direct sound; then comes the tail
 _EARLY_CELLS = np.array([cell for cell in image_cells(0, 4) if np.abs(cell).max() <= 3])
-_WALL_MARGIN_M = 0.3
+_WALL_MARGIN_M, _UNDER_CEILING_M = 0.3, 0.3
 _WALK_PIECE_S = 0.12
 _SHARE_LEVEL, _LEVEL_SPREAD_DEG, _ELEVATIONS_DEG = 0.5, 5, (-40, 45)
 DIFFUSE_SIZE, _BINS_PER_MIX = 1 << 17, 64
@@ -100,7 +100,8 @@ def _coherence_roots(mics: tuple[tuple[float, ...], ...], rate: int, speed: floa
 class Shoebox:
     """Image sources for the early sound, and a diffuse tail that decays faster at the top.
 
-    The microphones are on the body that the diffuse field has, if any.
+    The microphones are on the body that the diffuse field has, if any. Sources keep within the
+    elevations `sources_deg`. If none is above the array, that hangs under the ceiling.
     """
 
     def __init__(
@@ -112,7 +113,9 @@ class Shoebox:
         rt60_s: float,
         distance_m: tuple[float, float],
         rng: Generator,
+        sources_deg: tuple[float, float] = (-90, 90),
     ) -> None:
+        self._slopes = np.tan(np.radians(sources_deg))
         self._diffuse, self._rt60_s, self._distance_m = diffuse, rt60_s, distance_m
         speed *= rng.uniform(0.99, 1.015)  # from 14 to 29 °C
         mics = mics + rng.normal(0, rng.uniform(0, 0.001), mics.shape)
@@ -121,6 +124,8 @@ class Shoebox:
         floor_m = rng.uniform((2.5, 2.5), (10, 7)) * (0.75 + 0.6 * rt60_s)
         size_m = np.array([*np.maximum(floor_m, 2 * margin_m + 0.5), rng.uniform(2.4, 4.2)])
         origin_m = np.array([*rng.uniform(margin_m, size_m[:2] - margin_m), rng.uniform(0.7, 1.7)])
+        if sources_deg[0] < sources_deg[1] <= 0:
+            origin_m[2] = size_m[2] - _UNDER_CEILING_M
         yaw_deg = rng.uniform(0, 360)
         area_m2 = 2 * size_m @ np.roll(size_m, 1)
         self._sabine_m2 = 0.161 * size_m.prod() / rt60_s
@@ -147,7 +152,8 @@ class Shoebox:
         far_m = min(far_m, self._reach_m(azimuth_deg))
         distance_m = near_m * (far_m / near_m) ** (rng.random() ** 0.7)
         height_m = rng.uniform(1.1, 1.8) - self._room.origin_m[2]
-        height_m = float(np.clip(height_m, -0.6 * distance_m, 1.5 * distance_m))
+        steepest = (-0.6, 1.5) if self._slopes[1] > 0 else (-1.7, 0)
+        height_m = float(np.clip(height_m, *distance_m * np.clip(steepest, *self._slopes)))
         return Spot((azimuth_deg, azimuth_deg), distance_m, height_m, rng.normal(0, 50))
 
     def anywhere(self, rng: Generator) -> Spot:
@@ -158,7 +164,8 @@ class Shoebox:
         return self.raised(azimuth_deg, elevation_deg, rng)
 
     def raised(self, azimuth_deg: float, elevation_deg: float, rng: Generator) -> Spot:
-        across, _, up = geometry.direction(0, elevation_deg)
+        slope = np.clip(np.tan(np.radians(elevation_deg)), *self._slopes)
+        across, up = np.array([1, slope]) / np.hypot(1, slope)
         floor_m = self._room.origin_m[2]
         headroom_m = (self._room.size_m[2] - floor_m if up > 0 else floor_m) - 0.1
         near_m, far_m = self._distance_m

@@ -2,13 +2,15 @@
 
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
 from asdl.features import geometry
 from asdl.features.errors import AsdlError
-from asdl.pipeline.corpus.manifest import Rig
+from asdl.features.mic_array import SPEED_OF_SOUND
+from asdl.pipeline.corpus.manifest import Array, Rig
 from asdl.pipeline.io.audio import sound_files
 from asdl.pipeline.simulation.scenario import Renderer, Scenario
 from asdl.pipeline.simulation.varied import measured, meeting, recording
@@ -17,12 +19,15 @@ from asdl.pipeline.simulation.varied.scenario import SplitContext, VariedScenari
 from asdl.pipeline.simulation.voices import Voice, voices_by_split
 
 
+def rig_around(array: dict[str, Any]) -> Rig:
+    """For an array as a manifest gives it, with all the field of view that it can tell apart."""
+    positions = Array.model_validate(array).layout(SPEED_OF_SOUND).model().positions
+    view_deg = 180 if geometry.line_axis_deg(positions) == 90 else 360
+    return Rig.model_validate({"fps": 25, "field_of_view": view_deg, "array": array})
+
+
 def rig_of_responses(folder: Path) -> Rig:
-    mics = measured.read_mics(folder)
-    view_deg = 360 if geometry.line_axis_deg(mics) != 90 else 180
-    return Rig.model_validate(
-        {"fps": 25, "field_of_view": view_deg, "array": {"mics": mics.tolist()}}
-    )
+    return rig_around({"mics": measured.read_mics(folder).tolist()})
 
 
 def renderers(scenario: Scenario) -> dict[str, Renderer]:
@@ -34,9 +39,10 @@ def renderers(scenario: Scenario) -> dict[str, Renderer]:
     rooms = measured.read_rooms(scenario.responses, len(mics), rate) if scenario.responses else []
     diffuse = Diffuse.of(model, rate, rng)
     render = meeting.render if scenario.meeting else recording.render
+    shared = rooms, diffuse, model.sources_deg
     return {
         name: partial(
-            render, SplitContext(scenario, mics, voices[split], sounds[split], rooms, diffuse), name
+            render, SplitContext(scenario, mics, voices[split], sounds[split], *shared), name
         )
         for split in voices
         for name in scenario.names(split)

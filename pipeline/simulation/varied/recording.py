@@ -46,7 +46,8 @@ def _talker_spot(split: SplitContext, room: Acoustics, rng: Generator) -> Spot:
         half_deg = split.widest_deg
     azimuth_deg = rng.uniform(-half_deg, half_deg)
     # To a line, a talker who is far above or below it would seem to be at another azimuth.
-    if rng.random() < _SHARE_STEEP and not geometry.is_line(split.mics):
+    may_be_steep = not geometry.is_line(split.mics) and split.sources_deg[1] > 0
+    if rng.random() < _SHARE_STEEP and may_be_steep:
         return room.raised(azimuth_deg, rng.uniform(*_STEEP_DEG), rng)
     return room.spot(azimuth_deg, rng)
 

@@ -72,6 +72,7 @@ class SplitContext:
     sounds: list[Path]
     rooms: list[MeasuredRoom]
     diffuse: Diffuse
+    sources_deg: tuple[float, float]  # as `ArrayModel` has it
 
     @property
     def samples(self) -> int:
@@ -96,7 +97,9 @@ class SplitContext:
             span_s = _DRY_RT60_S if rng.random() < _SHARE_DRY else _RT60_S
             rt60_s = np.exp(rng.uniform(*np.log(span_s)))
         rate, speed = scenario.sample_rate, scenario.rig.speed_of_sound
-        return Shoebox(self.mics, rate, speed, self.diffuse, rt60_s, scenario.distance, rng)
+        return Shoebox(
+            self.mics, rate, speed, self.diffuse, rt60_s, scenario.distance, rng, self.sources_deg
+        )
 
     def draw_levels(self, rng: Generator) -> tuple[Floats, float]:
         """Each microphone's gain, as (mic, 1), and the recording's peak."""
