@@ -81,7 +81,7 @@ def sounds(_: Path) -> None:
     locator, tunes = Locator(mics, RATE), _clips(clips / "music")
     for name, some in sets.items():
         rng, is_speech = np.random.default_rng(0), name.startswith("speech")
-        called, errors_deg = {}, {}
+        called, live, errors_deg = {}, {}, {}
         for path, room in zip(some, cycle(rooms)):
             (dry, loud), (own_deg, other_deg) = _dry(path), _places_deg(2, 30, rng)
             spot = room.spot(own_deg, rng)
@@ -97,6 +97,10 @@ def sounds(_: Path) -> None:
             for how, audio in heard.items():
                 found = locator(audio)
                 called.setdefault(how, []).extend(found.confidence[loud] >= 0.5)
+                if not is_speech:
+                    stream = locator.stream()
+                    confidence = np.append(stream.push(audio).confidence, stream.close().confidence)
+                    live.setdefault(how, []).extend(confidence[loud] >= 0.5)
                 apart_deg = np.abs(wrapped_deg(found.azimuth[loud] - spot.azimuth_deg[0]))
                 errors_deg.setdefault(how, []).extend(apart_deg)
         for how, frames in called.items():
@@ -106,6 +110,7 @@ def sounds(_: Path) -> None:
             else:
                 most = 3 if how == "alone" else 5
                 target(f"{name}, {how}: % called speech", 100 * np.mean(frames), most=most)
+                note(f"{name}, {how}: the same, live", f"{np.mean(live[how]):.1%}")
 
 
 def _talk(clips: list[Path], pauses: bool, rng: Generator) -> tuple[Floats, np.ndarray]:

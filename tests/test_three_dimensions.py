@@ -16,6 +16,7 @@ from asdl.features.grid import Grid
 from asdl.features.grid_steering import GridSteering
 from asdl.features.mic_array import MicArray
 from asdl.models import Locator
+from asdl.models.locating.steered.phrases import ConfidenceCeiling
 from asdl.models.locating.tracks import joined
 from asdl.models.networks.steered.probes import Probes
 from asdl.models.networks.steered.steering import Steerer
@@ -118,6 +119,13 @@ def test_a_tune_is_not_speech(kind):
     dry = dry_sound(list(CLASSES).index(kind), 4, RATE, np.random.default_rng(123))
     found = Locator(RING, RATE)(scene([]) + 0.05 * heard(dry, RING, 40))
     assert np.mean(found.confidence >= 0.5) < 0.05
+
+
+def test_a_lukewarm_sound_is_speech_only_near_a_sure_moment():
+    speech, ceiling = np.full(200, 0.9), ConfidenceCeiling()
+    speech[90] = 0.98
+    allowed = np.concatenate([ceiling(speech[:100]), ceiling(speech[100:])]) >= 0.5
+    assert np.flatnonzero(allowed).tolist() == list(range(65, 116))
 
 
 def test_a_run_fine_tuned_by_the_last_release_gives_what_it_gave_there():

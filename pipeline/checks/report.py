@@ -64,8 +64,9 @@ def report_text(report: dict[str, Any]) -> str:
         )
     if not report["oriented"] and len(skipped) < report["recordings"]:
         lines.append(
-            "No recording has a second of speech with an azimuth, so it was not checked which way "
-            "the array faces. Label one: a turned or mirrored array shows in no other way."
+            "No recording has a second of fairly level speech with an azimuth, so it was not "
+            "checked which way the array faces. Label one: a turned or mirrored array shows in no "
+            "other way."
         )
     if report["screening"]:
         lines += _screening_lines(report["screening"])

@@ -20,6 +20,7 @@ from asdl.models.locating.setup import Setup
 from asdl.models.locating.sound import Sound, Spectra
 from asdl.models.locating.steered import runtime
 from asdl.models.locating.steered.elevations import Elevations
+from asdl.models.locating.steered.phrases import ConfidenceCeiling
 from asdl.models.locating.steered.runtime import LAG_STEPS, MAPS, MEAN_CELLS, VOTES, Graph, Runner
 from asdl.models.locating.timing import step_rate
 
@@ -42,10 +43,10 @@ class Steered(Estimator):
         return setup
 
     def __call__(self, sound: Sound, talkers: int) -> Iterator[Frames]:
-        return map(_Follower(self.graphs, "offline", sound.setup, talkers), sound.spectra())
+        return map(_Follower(self, "offline", sound.setup, talkers), sound.spectra())
 
     def live(self, setup: Setup, talkers: int) -> Callable[[Spectra], Frames]:
-        return _Follower(self.graphs, "live", setup, talkers)
+        return _Follower(self, "live", setup, talkers)
 
 
 @lru_cache(maxsize=1)  # for the next recording from the same array
@@ -58,8 +59,10 @@ def steering_for(
 class _Follower:
     """Takes one recording's spectra in order, and gives label frames as they are completed."""
 
-    def __init__(self, graphs: dict[str, Graph], head: str, setup: Setup, talkers: int) -> None:
-        self._graphs, self._head, self._setup, self._talkers = graphs, head, setup, talkers
+    def __init__(self, steered: Steered, head: str, setup: Setup, talkers: int) -> None:
+        self._graphs, self._head, self._setup, self._talkers = steered.graphs, head, setup, talkers
+        # A stream would lose its phrases' starts, and a run may never have learnt to be sure.
+        self._ceiling = ConfidenceCeiling() if head == "offline" and not steered.weights else None
         # By position, so that reordering channels does not change even the rounding.
         mics = [setup.settings.array.mics[mic] for mic in setup.subset]
         self._order = sorted(range(len(mics)), key=mics.__getitem__)
@@ -101,6 +104,8 @@ class _Follower:
         """From the head's outputs for some steps, the label frames that are those rows of them."""
         grid, (azimuth, count) = self._steering.grid, outputs[:2]
         azimuths_deg, confidence = _peaks(grid, self._talkers, *outputs)
+        if self._ceiling:
+            confidence = np.minimum(confidence, self._ceiling(confidence[:, 0])[:, None])
         up_deg = self._elevations(azimuths_deg, confidence)[rows] if self._elevations else None
         azimuth_map = AzimuthMap(grid.azimuths_deg, azimuth[rows] * (1 - count[rows, :1]))
         return Frames(azimuths_deg[rows], confidence[rows], azimuth_map, elevation_deg=up_deg)

@@ -7,7 +7,7 @@ from asdl.models.networks.steered.muon import Muon
 from asdl.models.networks.steered.network import SteeredNetwork
 
 STEERED = Model(
-    build=lambda shape: SteeredNetwork(is_first=True),  # until the new weights are shipped
+    build=lambda shape: SteeredNetwork(),
     epochs=15,
     rate=3e-3,
     features=("magphase",),
