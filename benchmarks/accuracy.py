@@ -63,7 +63,7 @@ def measure(manifest: Path, methods: tuple[str, ...]) -> dict[str, tuple[float, 
     for method in methods:
         frames = _frames(manifest, method)
         error_deg = float(np.nanmean(np.abs(wrapped_deg(frames[:, 0] - frames[:, 2]))))
-        frames[:, 0] = np.nan_to_num(frames[:, 0])
+        frames[:, :2] = np.nan_to_num(frames[:, :2])  # a withheld frame counts as missed
         found[method] = error_deg, score(*frames.T, tolerance=_TOLERANCE_DEG)["f1_at_half"]
         f1 = f", F1 {found[method][1]:.3f}" if method not in SLOW else ""  # those do not detect
         note(f"{manifest.parent.name}: {method}", f"{error_deg:.2f}°{f1}")

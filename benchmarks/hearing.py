@@ -245,7 +245,10 @@ def bodies(_: Path) -> None:
             true = np.genfromtxt(folder / recording["labels"], delimiter=",", names=True)
             apart_deg = found.azimuth - true["azimuth"], found.elevation - true["elevation"]
             errors_deg.append(np.abs(wrapped_deg(apart_deg))[:, true["active"] == 1])
-        means_deg = np.concatenate(errors_deg, axis=1).mean(axis=1)
+        errors_deg = np.concatenate(errors_deg, axis=1)[: len(most_deg)]
+        means_deg = np.nanmean(errors_deg, axis=1)
+        if withheld := np.isnan(errors_deg[0]).mean():
+            note(f"{folder.name}: speech that is withheld", f"{withheld:.1%}")
         for angle, mean, most in zip(("azimuth", "elevation"), means_deg, most_deg, strict=False):
             target(f"{folder.name}: mean error in {angle}, °", mean, most=most)
 
