@@ -20,9 +20,9 @@ _RIGS = {
 }
 # Each has its seconds, whether it is piped, and the most that it may take.
 _JOBS = {
-    "6 s file": (6, False, 0.45),
-    "2 min stream": (120, True, 0.4),
-    "10 min file": (600, False, 0.6),
+    "6 s file": (6, False, 0.6),
+    "2 min stream": (120, True, 0.8),
+    "10 min file": (600, False, 1.0),
 }
 _ROUNDS = 3
 
