@@ -18,6 +18,7 @@ import harness
 import hearing
 import learning
 import limits
+import marking
 import meetings
 import predicting
 import released
@@ -43,6 +44,7 @@ SECTIONS = {
     "accuracy": accuracy.run,
     **hearing.SECTIONS,
     "meetings": meetings.run,
+    "marking": marking.run,
     "screening": screening.run,
     "commands": commands.run,
 }

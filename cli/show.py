@@ -8,8 +8,13 @@ from asdl.cli.common import PATH, Command, array_options, talkers_option, varian
 
 
 @click.command(cls=Command)
-@click.argument("pictures", nargs=-1, metavar="[features|map|tracks|array|beams]... [AUDIO]")
-@click.option("--out", type=PATH, default="pictures", help="A folder, or one .png, .pdf or .svg.")
+@click.argument("pictures", nargs=-1, metavar="[features|map|tracks|array|beams]... [AUDIO|VIDEO]")
+@click.option(
+    "--out",
+    type=PATH,
+    default="pictures",
+    help="A folder, or one .png, .pdf or .svg; or .mp4, .mov or .mkv for VIDEO with its talkers marked.",
+)
 @click.option(
     "--store", type=PATH, show_default="the run's, or feats.zarr", help="The feature store."
 )
@@ -37,10 +42,19 @@ from asdl.cli.common import PATH, Command, array_options, talkers_option, varian
 @array_options
 @variant_option
 @talkers_option
+@click.option(
+    "--field-of-view",
+    type=float,
+    metavar="DEGREES",
+    show_default="360 for ambisonics with a picture of 2 to 1",
+    help="Of VIDEO, from its left edge to its right as it is played.",
+)
+@click.option("--overwrite", is_flag=True, help="Replace an earlier marked video.")
 def show(pictures: tuple[str, ...], **options: Any) -> None:
     """Draw features, the SRP-PHAT map or tracks, the array and its beams.
 
-    Given an audio file, it draws where the shipped model, or --run, finds a talker.
+    Given an audio file, it draws where the shipped model, or --run, finds a talker. Given a
+    video and --out marked.mp4, it marks each talker in the picture.
     """
     from asdl import models
 

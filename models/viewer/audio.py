@@ -1,6 +1,5 @@
 """The map of a bare audio file: where a ready-made model, or a run, finds a talker."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,13 +9,12 @@ from matplotlib.figure import Figure
 from asdl.features.errors import AsdlError
 from asdl.models.inference.maps import map_of
 from asdl.models.inference.predictor import Predictor
-from asdl.models.inference.takes import in_files
+from asdl.models.inference.takes import Take
 from asdl.models.locating.recording import locate
 from asdl.models.locating.sound import AudioSound
 from asdl.models.locating.turns import ONE_PLACE_DEG, turns
 from asdl.models.tasks.speaker import plots
 from asdl.models.viewer.excerpt import announced
-from asdl.pipeline.corpus.coordinates import Geometry
 from asdl.pipeline.messages import log
 
 _AHEAD_S = 30  # a fault may be heard this long after it begins
@@ -25,15 +23,13 @@ _AHEAD_S = 30  # a fault may be heard this long after it begins
 def audio_map(
     predictor: Predictor,
     path: Path,
-    array: Geometry | None,
-    channels: Sequence[int] | None,
+    take: Take,
     start_s: float,
     seconds: float,
     talkers: int | None,
 ) -> Figure:
     """An estimator that has no map of its own is drawn over SRP-PHAT's."""
     predictor.check_talkers(talkers, "The map")
-    [take] = in_files(predictor, [path], array, channels)
     fps, rate = take.setup.fps, take.setup.settings.transform.sample_rate
     first, whole_s = round(start_s * fps), take.content.samples / rate
     frames = range(first, min(first + round(max(seconds, 0.2) * fps), take.frames))

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from asdl.features.errors import AsdlError, check_range
 from asdl.models.inference.predictor import Predictor
+from asdl.models.inference.takes import in_files
 from asdl.models.plots import saving
 from asdl.models.runs.run import Run
 from asdl.models.viewer.audio import audio_map
@@ -15,6 +16,7 @@ from asdl.models.viewer.stores import Scene
 from asdl.pipeline.messages import log
 
 PICTURES = ("features", "map", "tracks", "array", "beams")
+_VIDEOS, _SECONDS = (".mp4", ".mov", ".mkv"), 30.0
 
 
 def show(
@@ -28,7 +30,7 @@ def show(
     mics: int | str | None = None,
     snr: str | float | None = None,
     start: float = 0.0,
-    seconds: float = 30.0,
+    seconds: float = _SECONDS,
     geometry: str | os.PathLike[str] | None = None,
     units: str | None = None,
     line: str | None = None,
@@ -40,15 +42,18 @@ def show(
     channels: Sequence[int] | None = None,
     model: str | None = None,
     talkers: int | None = None,
+    field_of_view: float | None = None,
+    overwrite: bool = False,
 ) -> list[Path]:
-    """Draw a recording's features and directions, the array and its beams.
+    """Draw a recording's features and directions, the array and its beams; or mark a video.
 
     Parameters
     ----------
     *pictures : {"features", "map", "tracks", "array", "beams"} or path
         By default all that can be drawn. An audio file in their place gives its map.
     out : path
-        A folder, or one .png, .pdf or .svg file.
+        A folder, or one .png, .pdf or .svg file. For a video, .mp4, .mov or .mkv gives the whole
+        of it again, with its talkers marked.
     store : Store or path, optional
         By default the run's, or feats.zarr.
     manifest : path, optional
@@ -65,7 +70,12 @@ def show(
         The stretch to draw, in seconds.
     geometry, units, line, circle, first_azimuth, array, body, overhead : optional
     channels, model, talkers : optional
-        For an audio file, as `predict` takes them.
+        For an audio file, as `predict` takes them. A marked video has up to 2 `talkers` by default.
+    field_of_view : float, optional
+        Of a video to mark: the degrees from its left edge to its right, or 360 if it is
+        equirectangular. That is the default for ambisonics with a picture of 2 to 1.
+    overwrite : bool
+        Replace an earlier marked video. Pictures are always replaced.
 
     Returns
     -------
@@ -86,6 +96,13 @@ def show(
             known = ", ".join(PICTURES)
             raise AsdlError(f"There is no picture {str(path)!r}. Give {known}, or an audio file.")
     described = geometry, units, line, circle, first_azimuth, array, body, overhead
+    marks_video = Path(out).suffix.lower() in _VIDEOS
+    if marks_video and (not paths or names or start or seconds != _SECONDS):
+        raise AsdlError(
+            f"{out} is for the whole of one video. Name that, and no picture or stretch."
+        )
+    if field_of_view is not None and not marks_video:
+        raise AsdlError("--field-of-view is for marking a video. Add --out marked.mp4.")
     if paths:
         if len(paths) > 1 or set(names) - {"map"} or store or manifest:
             raise AsdlError(
@@ -93,7 +110,15 @@ def show(
             )
         predictor = Predictor.named(run, model, "cpu")
         layout = predictor.array(*described)
-        figure = audio_map(predictor, paths[0], layout, channels, start, seconds, talkers)
+        [take] = in_files(predictor, paths, layout, channels)
+        if marks_video:
+            from asdl.models.viewer.video import mark_video  # only this needs PyAV
+
+            given = predictor, paths[0], take, field_of_view, talkers
+            mark_video(*given, Path(out), overwrite=overwrite)
+            log.info(f"Wrote {out}")
+            return [Path(out)]
+        figure = audio_map(predictor, paths[0], take, start, seconds, talkers)
         return [_save(figure, Path(out), "map")]
     if any(described) or channels or model or talkers:
         raise AsdlError(

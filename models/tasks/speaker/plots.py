@@ -115,7 +115,7 @@ def _draw_elevations(axes: Axes, elevations: Sequence[Elevations]) -> None:
     axes.grid(axis="y", color="0.9")
 
 
-def _colour(talker: int) -> str:
+def talker_colour(talker: int) -> str:
     return f"C{(talker - 1) % 10}"
 
 
@@ -126,7 +126,7 @@ def talkers_elevations(
     time_s, each = found.time + 0.5 / fps, []
     for talker in sorted({turn.talker for turn in turns} - {UNKNOWN}):
         shown = (found.talker == talker) & (time_s >= span[0]) & (time_s <= span[1])
-        each.append(Elevations(time_s[shown], found.elevation[shown], _colour(talker)))
+        each.append(Elevations(time_s[shown], found.elevation[shown], talker_colour(talker)))
     return each
 
 
@@ -140,7 +140,7 @@ def draw_turns(figure: Figure, found: Found, turns: Sequence[Turn], fps: float) 
             turn.start_s, turn.end_s, fill=False, hatch="//", color="#d55e00", lw=0, label=label
         )
     for talker in sorted({turn.talker for turn in turns} - {UNKNOWN}):
-        colour, theirs = _colour(talker), found.talker == talker
+        colour, theirs = talker_colour(talker), found.talker == talker
         places = wrapped_deg(found.azimuth[theirs] - middle) + middle
         axes.plot(found.time[theirs] + 0.5 / fps, places, ".", color=colour, markersize=2)
         bars = [(t.azimuth_deg, t.start_s, t.end_s) for t in turns if t.talker == talker]
