@@ -60,7 +60,8 @@ def array_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option(
             "--array",
             metavar="NAME|FILE.sofa",
-            help="An array by name: ambix, fuma or head. Or a file of its measured responses.",
+            help="A name from `asdl arrays`, such as respeaker-usb, stereo:14cm or ambix. Or a "
+            "file of the array's measured responses.",
         ),
         click.option(
             "--first-azimuth",
@@ -75,7 +76,8 @@ def array_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option(
             "--line",
             metavar="COUNT:LENGTH",
-            help="An evenly spaced line, such as 8:35cm. Channels run from right to left.",
+            help="An evenly spaced line, such as 8:35cm. Channels run from right to left. "
+            "For two microphones, give --array stereo:14cm.",
         ),
         click.option(
             "--units", type=units, help="The unit of --geometry, unless its headings state it."
@@ -201,7 +203,7 @@ def _parse_channels(
 channels_option = click.option(
     "--channels",
     callback=_parse_channels,
-    show_default="all",
+    show_default="all, or a device's own",
     help="The audio's channels that are the microphones, from 1: such as 2..5 or 2,3,5.",
 )
 

@@ -2,6 +2,7 @@
 
 import click
 
+from asdl.cli.arrays import arrays
 from asdl.cli.check import check
 from asdl.cli.common import HELP
 from asdl.cli.evaluate import evaluate
@@ -27,6 +28,7 @@ from asdl.cli.train import train
         evaluate,
         predict,
         show,
+        arrays,
         study,
         select,
         export,

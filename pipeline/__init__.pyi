@@ -1,4 +1,5 @@
 from .checks.checking import check as check
+from .corpus.named_arrays import list_arrays as list_arrays
 from .datasets.folder import import_folder as import_folder
 from .datasets.starss import import_starss as import_starss
 from .datasets.tragictalkers import import_tragictalkers as import_tragictalkers

@@ -112,7 +112,7 @@ def test_an_unclear_column_needs_the_option(tmp_path, numbers, column):
 def test_picking_from_mono_files(tmp_path):
     for n in range(1, 5):
         sf.write(tmp_path / f"a_ch{n}.wav", np.full(RATE, n / 8), RATE)
-    words = ("import", "folder", tmp_path, "--line", "2:10cm", "--channels", "4,2", "--out")
+    words = ("import", "folder", tmp_path, "--array", "stereo:10cm", "--channels", "4,2", "--out")
     run(*words, tmp_path / "m.yaml")
     with open_corpus(tmp_path / "m.yaml").audio["a"].open() as read:
         assert read(0, 1).tolist() == [[4 / 8], [2 / 8]]

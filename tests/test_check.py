@@ -196,7 +196,7 @@ def test_airas_third_channel_is_noticed_and_the_respeaker_is_sound(data, tmp_pat
     )
     [fault] = check(tmp_path / "m.yaml", with_band=False)["faults"]
     assert (fault["kind"], fault["channels"]) == ("delayed", (3,))
-    circle = ("--circle", "4:64.6mm", "--first-azimuth", 45)
-    run("import", "folder", data / "respeaker", *circle, "--out", tmp_path / "r.yaml")
+    array = ("--array", "respeaker-usb")
+    run("import", "folder", data / "respeaker", *array, "--out", tmp_path / "r.yaml")
     report = check(tmp_path / "r.yaml")
     assert not report["faults"] and not report["not_compared"] and not report["oriented"]

@@ -18,7 +18,8 @@ def record(folder, names, channels=1):
 
 
 def imported(folder, mics):
-    run("import", "folder", folder, "--line", f"{mics}:10cm", "--out", folder)
+    array = ("--array", "stereo:10cm") if mics == 2 else ("--line", f"{mics}:10cm")
+    run("import", "folder", folder, *array, "--out", folder)
     return {r.id: r for r in read_manifest(folder / "data_manifest.yaml").recordings}
 
 
@@ -53,7 +54,7 @@ def test_tracks_are_grouped_by_their_first_or_last_number(tmp_path, takes):
 
 def test_tracks_that_group_both_ways_are_refused(tmp_path):
     record(tmp_path, [f"0{a}-210304_{b}.wav" for a in (1, 2) for b in (1, 2)])
-    words = ("import", "folder", tmp_path, "--line", "2:10cm", "--out", tmp_path)
+    words = ("import", "folder", tmp_path, "--array", "stereo:10cm", "--out", tmp_path)
     assert "the first number or the last" in refused(*words)
 
 

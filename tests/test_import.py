@@ -172,7 +172,7 @@ def test_named_splits_are_kept_and_linked_folders_are_followed(tmp_path):
         )
     (tmp_path / "raw/test").symlink_to(tmp_path / "far")
     (tmp_path / "raw/training/loop").symlink_to(tmp_path / "raw")
-    run("import", "folder", tmp_path / "raw", "--line", "2:10cm", "--out", tmp_path)
+    run("import", "folder", tmp_path / "raw", "--array", "stereo:10cm", "--out", tmp_path)
     found = {r.id: r.split for r in read_manifest(tmp_path / "data_manifest.yaml").recordings}
     assert found == dict.fromkeys(["speech", "training/a", "training/b"], "train") | {
         "test/c": "test",
@@ -222,7 +222,7 @@ def test_a_new_importer_is_one_file_and_one_line(manifest, tmp_path, monkeypatch
 
 def test_importing_a_folder_from_python(manifest, tmp_path):
     root, out = str(manifest.parent), str(tmp_path / "two.yaml")
-    made = read_manifest(import_folder(root, out=out, line="2:10cm", channels=[4, 1], fps=30))
+    made = read_manifest(import_folder(root, out=out, array="stereo:10cm", channels=[4, 1], fps=30))
     assert made.array.picked == [4, 1] and all(r.labels for r in made.recordings)
     with pytest.raises(AsdlError, match="There is no folder"):
-        import_folder(tmp_path / "absent", line="2:10cm")
+        import_folder(tmp_path / "absent", array="stereo:10cm")

@@ -111,8 +111,14 @@ def test_a_flat_array_overhead_reports_the_lower_side(tmp_path):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["--array", "ambx"], "Give ambix, fuma, head or a .sofa file"),
+        (["--array", "ambx"], "Give ambix, fuma, head, stereo:14cm, respeaker-usb"),
         (["--array", "head", "--line", "2:10cm"], "with one of"),
+        (["--array", "ReSpeaker"], "Give respeaker-usb, respeaker-xvf3800"),
+        (["--array", "stereo"], "with its unit: stereo:14cm"),
+        (["--array", "stereo:14"], "with its unit: stereo:14cm"),
+        (["--array", "stereo:0cm"], "with its unit: stereo:14cm"),
+        (["--line", "2:140mm"], "--array stereo:14cm"),
+        (["--line", "2:14cm"], "--channels 2,1"),
         (["--body", "sphere"], "with one of"),
         (["--array", "head", "--body", "sphere"], "has a body of its own"),
         (["--line", "4:30cm", "--body", "sphere"], "from its centre"),

@@ -119,6 +119,6 @@ def test_a_beam_keeps_its_talker_and_lowers_the_other(tmp_path):
 )
 def test_real_talkers_are_counted(data, name, azimuths):
     audio, rate = sf.read(data / "respeaker" / name)
-    found = places_deg(Locator(circle("4:64.6mm", 45), rate, talkers=3)(audio.T))
+    found = places_deg(Locator(array="respeaker-usb", sample_rate=rate, talkers=3)(audio.T))
     assert len(found) == len(azimuths)
     assert np.abs(wrapped_deg(found[:, None] - azimuths)).min(axis=0).max() < 10

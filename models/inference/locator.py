@@ -16,7 +16,7 @@ from asdl.models.locating.setup import Setup
 from asdl.models.locating.sound import AudioSound
 from asdl.models.locating.stream import Stream
 from asdl.models.locating.tracks import Found
-from asdl.pipeline.corpus.named_arrays import array_of
+from asdl.pipeline.corpus.named_arrays import ArrayName, array_of, device_of
 from asdl.pipeline.messages import log
 
 _SOURCE = Path("The audio")  # in messages
@@ -31,8 +31,9 @@ class Locator:
         Coordinates in metres: x forward, y left, z up.
     sample_rate : int
         In Hz.
-    array : {"ambix", "fuma", "head"} or path, optional
-        In place of `mics`: an array by name, or a SOFA file of its measured responses.
+    array : str or path, optional
+        In place of `mics`: a name from `asdl.pipeline.list_arrays`, such as "respeaker-usb",
+        "stereo:14cm" or "ambix"; or a SOFA file of the array's measured responses.
     body : {"sphere"}, optional
         The microphones are in the surface of a rigid sphere.
     overhead : bool
@@ -78,11 +79,14 @@ class Locator:
         check_range("sample_rate", sample_rate, 8000, 384_000)
         check_range("fps", fps, 1, 1000)
         predictor = Predictor.named(None, model, device)
-        self._use(predictor, predictor.for_audio(layout, sample_rate, _SOURCE, fps), talkers)
+        self._use(predictor, predictor.for_audio(layout, sample_rate, _SOURCE, fps), talkers, array)
 
-    def _use(self, predictor: Predictor, setup: Setup, talkers: int | None) -> None:
+    def _use(
+        self, predictor: Predictor, setup: Setup, talkers: int | None, name: ArrayName | None
+    ) -> None:
         predictor.check_talkers(talkers, "A Locator")
         self._estimator, self._setup, self._talkers = predictor.estimator, setup, talkers
+        self._device = device_of(name)
         self._source = Source(None, range(1, setup.settings.array.channels + 1))
 
     @classmethod
@@ -125,7 +129,7 @@ class Locator:
         is_own = mics is None and not (array or body or overhead)
         layout = None if is_own else array_of(mics, array, body, overhead)
         predictor, locator = Predictor.named(run, None, device), cls.__new__(cls)
-        locator._use(predictor, predictor.for_audio(layout, sample_rate, _SOURCE), talkers)
+        locator._use(predictor, predictor.for_audio(layout, sample_rate, _SOURCE), talkers, array)
         return locator
 
     def __call__(self, audio: ArrayLike) -> Found:
@@ -134,13 +138,15 @@ class Locator:
         Parameters
         ----------
         audio : array_like, shape (channels, samples)
-            Floats, with a channel for each microphone of the array.
+            Floats, with a channel for each microphone of the array; or a device's full recording.
 
         Returns
         -------
         Found
         """
         array = self._setup.settings.array
+        if self._device:
+            audio = self._device.microphones(audio)
         samples = Samples(audio, array.channels, is_fuma=array.fuma)
         sound = AudioSound(self._setup, samples.count, samples.read)
         located = locate(self._estimator, sound, self._source, self._talkers)
@@ -155,4 +161,4 @@ class Locator:
         -------
         Stream
         """
-        return Stream(self._estimator, self._setup, self._source, self._talkers)
+        return Stream(self._estimator, self._setup, self._source, self._talkers, self._device)

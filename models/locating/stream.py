@@ -16,6 +16,7 @@ from asdl.models.locating.health import Watch
 from asdl.models.locating.setup import Setup
 from asdl.models.locating.sound import Spectra, SpectraFeed
 from asdl.models.locating.tracks import Found, joined, rows_of
+from asdl.pipeline.corpus.devices import Device
 
 
 class Stream:
@@ -38,8 +39,14 @@ class Stream:
     """
 
     def __init__(
-        self, estimator: Estimator, setup: Setup, source: Source, talkers: int | None
+        self,
+        estimator: Estimator,
+        setup: Setup,
+        source: Source,
+        talkers: int | None,
+        device: Device | None = None,
     ) -> None:
+        self._device = device
         self._channels, self._fps = setup.settings.array.channels, setup.fps
         self._is_fuma = setup.settings.array.fuma
         self._feed, self._watch = SpectraFeed(setup, FRAMES // FRAMES_A_STEP), Watch(setup)
@@ -68,6 +75,8 @@ class Stream:
         """
         if self._is_closed:
             raise AsdlError("This stream is closed. Start another with Locator.stream().")
+        if self._device:
+            block = self._device.microphones(block)
         if np.shape(block) == (self._channels, 0):
             return self._nothing
         samples = Samples(block, self._channels, self._samples, is_fuma=self._is_fuma)

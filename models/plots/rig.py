@@ -13,6 +13,7 @@ from asdl.features.mic_array import MicArray
 from asdl.features.planes import Subset
 from asdl.features.sets import beams
 from asdl.features.settings import Settings
+from asdl.pipeline.corpus.coordinates import Geometry
 
 _MOST_SUBSETS, _MOST_BEAMS = 40, 16
 
@@ -26,11 +27,11 @@ class View:
     up_mm: Doubles  # up the page
     up_name: str
 
-    def draw(self, axes: Axes) -> None:
+    def draw(self, axes: Axes, first_channel: int = 1) -> None:
         axes.plot(self.left_mm, self.up_mm, "o", markersize=5)
         names: dict[tuple[float, float], list[str]] = {}
         places = zip(self.left_mm.round(), self.up_mm.round(), strict=True)
-        for channel, place in enumerate(places, 1):
+        for channel, place in enumerate(places, first_channel):
             names.setdefault(place, []).append(str(channel))
         for rank, (place, some) in enumerate(sorted(names.items())):
             offset = (0, 6) if rank % 2 == 0 or np.ptp(self.up_mm) else (0, -13)
@@ -50,6 +51,34 @@ def views_of(mic_array: MicArray) -> list[View]:
     if np.ptp(z):
         views.append(View("From behind", y, z, "z, up (mm)"))
     return views
+
+
+def bare_array(described: Geometry) -> Figure:
+    """Its channels and its azimuth 0. A device's channels are those of its full recording."""
+    views, device = views_of(described.array), described.device
+    figure = Figure((5.2 * len(views) + 0.5, 5.2), layout="constrained")
+    panels = figure.subplots(1, len(views), squeeze=False)[0]
+    for view, axes in zip(views, panels, strict=True):
+        view.draw(axes, device.first_mic if device else 1)
+    _draw_azimuths(panels[0], views[0])
+    if device:
+        figure.suptitle(f"{device.name}: {device.title}", size="medium")
+    caption = "Numbers are the recording's channels."
+    figure.supxlabel(f"{caption}\n0° is {device.zero}." if device else caption, size="small")
+    return figure
+
+
+def _draw_azimuths(axes: Axes, above: View) -> None:
+    """Arrows to 0° and 90°, outside the microphones."""
+    places = np.stack([above.left_mm, above.up_mm], axis=1)
+    centre = places.mean(axis=0)
+    reach = max(np.linalg.norm(places - centre, axis=1).max(), 1)
+    for label, towards in (("0°", np.array([0, 1])), ("90°", np.array([1, 0]))):
+        tail, tip, text = centre + reach * np.outer([1.2, 1.55, 1.7], towards)
+        axes.annotate("", tip, tail, arrowprops={"arrowstyle": "-|>", "color": "C3"})
+        axes.annotate(label, text, color="C3", ha="center", va="center")
+        axes.update_datalim([text])
+    axes.margins(0.08)
 
 
 def array(settings: Settings, subsets: Mapping[str, Subset]) -> Figure:

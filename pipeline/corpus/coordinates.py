@@ -14,13 +14,14 @@ from asdl.features import geometry
 from asdl.features.arrays import Doubles
 from asdl.features.errors import AsdlError
 from asdl.features.mic_array import MicArray
-from asdl.pipeline.corpus.named_arrays import ArrayName, array_of
+from asdl.pipeline.corpus.devices import Device
+from asdl.pipeline.corpus.lengths import UNITS, length_m
+from asdl.pipeline.corpus.named_arrays import ArrayName, array_of, device_of
 from asdl.pipeline.io.tables import Table, bare_table, find_table
 from asdl.pipeline.io.text import plain_number, read_text
 from asdl.pipeline.messages import counted
 
 Unit = Literal["m", "cm", "mm"]
-UNITS = {"m": 1.0, "cm": 0.01, "mm": 0.001}
 _NUMBERING = re.compile(
     r"(?<![a-z])(ch|chan|channel|mic|microphone|id|index|n|no|nr|number)(?![a-z])|#"
 )
@@ -34,6 +35,7 @@ _ASK_FOR_HEADER = "Save it as text with a row for each microphone, under a heade
 class Geometry:
     array: MicArray
     channels: list[int] | None = None  # what a `channel` column says of each, in rising order
+    device: Device | None = None
 
     @property
     def positions(self) -> Doubles:
@@ -50,6 +52,8 @@ class Geometry:
         """Which of a file's channels are the microphones, from 1; or None if all of them are."""
         mics = self.array.channels
         self.check_channels(given)
+        if self.device and not given:
+            return self.device.picked(path, count)
         if count < mics:
             raise AsdlError(
                 f"{path} has {counted(count, 'channel')}, and the geometry has {mics} microphones. "
@@ -94,9 +98,15 @@ def described(
         mics, channels = read.positions, read.channels
     elif as_line:
         mics = line(as_line)
+        if len(mics) == 2:
+            raise AsdlError(
+                f"--line {as_line} does not say which side is first. Give --array "
+                f"stereo:{100 * np.ptp(mics[:, 1]):g}cm, which has the left first, as stereo files "
+                "do. If yours has the right first, swap them: add --channels 2,1."
+            )
     elif as_circle:
         mics = circle(as_circle, first_deg)
-    return Geometry(array_of(mics, name or None, body, overhead), channels)
+    return Geometry(array_of(mics, name or None, body, overhead), channels, device_of(name))
 
 
 def read_geometry(path: Path, units: str | None, *, small_is_metres: bool = False) -> Geometry:
@@ -239,20 +249,21 @@ def _may_be_no_position(column: Doubles) -> bool:
 
 
 def _count_and_size(text: str, option: str) -> tuple[int, float]:
-    match = re.fullmatch(r"(\d{1,18})\s*[:,x]\s*(\d*[.,]?\d+)\s*(m|cm|mm)", text.strip().lower())
-    if not match or int(match[1]) < 2:
+    match = re.fullmatch(r"(\d{1,18})\s*[:,x](.*)", text.strip().lower())
+    size_m = length_m(match[2]) if match else None
+    if not match or size_m is None or int(match[1]) < 2:
         raise AsdlError(
             f"{option} is {text!r}. Give a count from 2, and a size with its unit: 4:65mm."
         )
     _check_count(f"{option} {text}", int(match[1]))
-    return int(match[1]), float(plain_number(match[2])) * UNITS[match[3]]
+    return int(match[1]), size_m
 
 
 def line(text: str) -> Doubles:
     """From `count:length`. It faces forward, with channel 1 at its own right-hand end."""
-    count, length_m = _count_and_size(text, "--line")
+    count, size_m = _count_and_size(text, "--line")
     return geometry.checked_positions(
-        np.outer(np.linspace(-0.5, 0.5, count), [0, length_m, 0]).round(9)
+        np.outer(np.linspace(-0.5, 0.5, count), [0, size_m, 0]).round(9)
     )
 
 

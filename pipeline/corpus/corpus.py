@@ -53,7 +53,7 @@ def open_corpus(path: Path) -> Corpus:
     for recording in manifest.recordings:
         try:
             audio = inspect_audio([beside(path, name) for name in recording.audio])
-            audio = audio.for_array(array.picked, layout)
+            audio = audio.for_array(array.picked_among(audio.paths[0], audio.channels), layout)
         except AsdlError as error:
             raise AsdlError(f"{path}, recording {recording.id!r}: {error}") from None
         found[recording.id] = audio

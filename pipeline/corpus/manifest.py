@@ -25,7 +25,7 @@ from asdl.features.mic_array import SPEED_OF_SOUND, MicArray
 from asdl.features.planes import Subset
 from asdl.features.settings import DIAGONAL_LOADING, Settings
 from asdl.pipeline.corpus.labelling import Events, Labelling, Views
-from asdl.pipeline.corpus.named_arrays import array_of, is_sofa
+from asdl.pipeline.corpus.named_arrays import array_of, device_of, is_sofa
 from asdl.pipeline.corpus.noises import Noise, Snrs, by_lower_case_name, check_known
 from asdl.pipeline.corpus.selection import CLEAN, parse_channels, parse_snrs
 from asdl.pipeline.corpus.transform_section import TransformSection
@@ -135,6 +135,11 @@ class Array(Section):
     def picked(self) -> list[int] | None:
         """The files' channels that are the array's, from 1. None is all of them."""
         return self.channels if isinstance(self.channels, list) else None
+
+    def picked_among(self, path: Path, count: int) -> list[int] | None:
+        """As `picked`, for a file of `count` channels. A device knows its own."""
+        device = device_of(self.name)
+        return device.picked(path, count) if device and not self.picked else self.picked
 
     def layout(self, speed_of_sound: float) -> MicArray:
         if self.aperture:

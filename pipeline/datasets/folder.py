@@ -179,12 +179,14 @@ def import_folder(
         The unit of those coordinates, unless the table's headings state it.
     line : str, optional
         An evenly spaced line, as COUNT:LENGTH, such as 8:35cm. Channels run from right to left.
+        For two microphones, give the array stereo:14cm.
     circle : str, optional
         An evenly spaced circle, as COUNT:DIAMETER, such as 4:65mm. Channels run anticlockwise.
     first_azimuth : float
         The azimuth of the circle's channel 1, in degrees.
     array : str or pathlib.Path, optional
-        An array by name: ambix, fuma or head. Or a .sofa file of its measured responses.
+        A name from `asdl arrays`, such as respeaker-usb, stereo:14cm or ambix. Or a .sofa file of
+        the array's measured responses.
     body : {"sphere"}, optional
         The microphones are in the surface of a rigid sphere.
     overhead : bool
@@ -231,11 +233,16 @@ def import_folder(
 
     given = None if channels is None else parse_channels(comma_text(channels))
     described.check_channels(given)
-    takes = find_takes(root, layout, given or described.channels)
+    device = described.device
+    takes = find_takes(
+        root, layout, given or (device.mic_channels if device else described.channels)
+    )
     picks = [described.picked(take.paths[0], take.channels, given) for take in takes.values()]
     picked = next(filter(None, picks), None)
     if picked and not given:
         log.info(f"The microphones are channels {', '.join(map(str, picked))}, counting from 1.")
+    if device:
+        picked = given  # its name picks for each file, so they may be full recordings or not
 
     entries = {
         name: {"id": name, "audio": [*map(draft.name_of, take.paths)], "split": "test"}

@@ -117,7 +117,7 @@ def find_noise(corpus: Corpus, name: str) -> NoiseFiles:
 def _clip(path: Path, corpus: Corpus) -> Audio:
     audio, array = inspect_audio([path]), corpus.manifest.array
     if audio.channels >= max(array.picked or [array.count]):
-        audio = audio.for_array(array.picked, corpus.settings.array)
+        audio = audio.for_array(array.picked_among(path, audio.channels), corpus.settings.array)
     if audio.channels not in (1, array.count):
         raise AsdlError(
             f"{path} has {counted(audio.channels, 'channel')}. A noise's clips must be mono, or "

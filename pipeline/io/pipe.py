@@ -149,7 +149,7 @@ class Pipe:
             missing = " and ".join(name for name, value in options.items() if not value)
             raise AsdlError(
                 f"{SOURCE} is not a WAV or AU. If it is raw PCM, nothing in it tells its form: "
-                f"add {missing}, as the recorder was set. A ReSpeaker, for one, takes "
+                f"add {missing}, as the recorder was set. A USB ReSpeaker, for one, takes "
                 "--sample-rate 16000 --input-channels 6 --pcm s16le."
             )
         if stated == encoding.PACKED_24 and encoding.looks_padded(self._peek(_PROBE_BYTES)):
