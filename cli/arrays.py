@@ -25,4 +25,4 @@ def arrays(as_json: bool) -> None:
             channels += f", microphones in {first}..{last}"
         click.echo(f"{array['name']:{width}}{array['title']}: {channels}")
         click.echo(f"{'':{width}}  0° is {array['zero']}")
-    click.echo("\nDraw one with: asdl show array --array NAME")
+    click.echo("\nstereo takes any spacing. Draw an array with: asdl show array --array NAME")

@@ -77,7 +77,7 @@ def _draw_azimuths(axes: Axes, above: View) -> None:
         tail, tip, text = centre + reach * np.outer([1.2, 1.55, 1.7], towards)
         axes.annotate("", tip, tail, arrowprops={"arrowstyle": "-|>", "color": "C3"})
         axes.annotate(label, text, color="C3", ha="center", va="center")
-        axes.update_datalim([text])
+        axes.update_datalim([text, 2 * centre - text])
     axes.margins(0.08)
 
 

@@ -68,7 +68,7 @@ class Device:
 def stereo(spacing_m: float) -> Device:
     return Device(
         f"stereo:{100 * spacing_m:g}cm",
-        "Two microphones that far apart, left first",
+        "Two microphones, left first",
         np.outer([500, -500], [0, spacing_m, 0]),
         channels=2,
         zero="straight ahead, with channel 1 on the recorder's left",
