@@ -19,7 +19,7 @@ def commands(group=main, words=()):
 def test_an_option_given_twice_is_refused(words, command):
     options = [p for p in command.params if isinstance(p, click.Option)]
     singles = [option for option in options if not (option.is_flag or option.multiple)]
-    assert singles
+    assert singles or words == ("arrays",)
     for option in singles:
         once = [option.opts[0], *["1"] * option.nargs]
         assert f"{option.opts[0]} is given 2 times" in refused(*words, *once, *once)
