@@ -17,7 +17,7 @@ import av, sys
 with av.open(sys.argv[1]) as source, av.open(sys.argv[2], "w") as out:
     old = source.streams.video[0]
     new = out.add_stream({CODEC!r}, old.average_rate, {QUALITY!r})
-    new.codec_context.width, new.codec_context.height = old.codec_context.width, old.codec_context.height
+    new.codec_context.width, new.codec_context.height = 1920, 1080
     old.codec_context.thread_type = new.codec_context.thread_type = "AUTO"
     for frame in source.decode(old):
         frame.pict_type = 0

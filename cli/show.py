@@ -13,7 +13,7 @@ from asdl.cli.common import PATH, Command, array_options, talkers_option, varian
     "--out",
     type=PATH,
     default="pictures",
-    help="A folder, or one .png, .pdf or .svg; or .mp4, .mov or .mkv for VIDEO with its talkers marked.",
+    help="A folder, or one .png, .pdf or .svg; or .mp4, .mov or .mkv for a marked VIDEO.",
 )
 @click.option(
     "--store", type=PATH, show_default="the run's, or feats.zarr", help="The feature store."

@@ -60,7 +60,7 @@ def test_the_ring_is_round_the_talker_while_they_speak(tmp_path, place, size, vi
 def test_with_no_elevation_arrows_point_down_and_up_the_talkers_column(tmp_path):
     source, out = film(tmp_path / "a.mkv", HEAD, (-20, 0)), tmp_path / "b.mp4"
     run("show", source, "--array", "head", "--field-of-view", 70, "--out", out)
-    rgb, marked = played(out, 1.8)
+    marked = played(out, 1.8)[1]
     head_x, _ = middle(films.picture((480, 270), 70, [(-20, 0)])[..., 0] == 90)
     assert abs(middle(marked)[0] - head_x) < 0.02 * 480
     assert marked[:50].any() and marked[-50:].any() and not marked[50:-50].any()

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from asdl.features.errors import AsdlError, check_range
 from asdl.models.inference.predictor import Predictor
 from asdl.models.inference.takes import in_files
-from asdl.models.plots import saving
+from asdl.models.plots import rig, saving
 from asdl.models.runs.run import Run
 from asdl.models.viewer.audio import audio_map
 from asdl.models.viewer.stores import Scene
@@ -70,7 +70,7 @@ def show(
         The stretch to draw, in seconds.
     geometry, units, line, circle, first_azimuth, array, body, overhead : optional
     channels, model, talkers : optional
-        For an audio file, as `predict` takes them. A marked video has up to 2 `talkers` by default.
+        For an audio file, or "array" alone, as `predict` takes them. A marked video has up to 2 `talkers` by default.
     field_of_view : float, optional
         Of a video to mark: the degrees from its left edge to its right, or 360 if it is
         equirectangular. That is the default for ambisonics with a picture of 2 to 1.
@@ -120,6 +120,10 @@ def show(
             return [Path(out)]
         figure = audio_map(predictor, paths[0], take, start, seconds, talkers)
         return [_save(figure, Path(out), "map")]
+    if names == ["array"] and any(described) and not (store or manifest or run or channels):
+        layout = Predictor.named(None, None).array(*described)
+        assert layout
+        return [_save(rig.bare_array(layout), Path(out), "array")]
     if any(described) or channels or model or talkers:
         raise AsdlError(
             "The array's options, --model and --talkers are for an audio file. Name one."
