@@ -37,9 +37,11 @@ _OF_THE_ARRAY = "geometry", "units", "line", "circle", "first_azimuth", "array",
 @click.option(
     "--out",
     type=click.Path(),  # as text, since a Path drops the slash that marks a folder
+    multiple=True,
     show_default="predictions.csv; for seld, the folder predictions",
-    help="Where to write: .csv for frames, .rttm for turns, .txt for an Audacity label "
-    "track, DIR/ for a folder, or - for standard output.",
+    help="Where to write: .csv for frames, .rttm for turns, .json for turns with their "
+    "directions, .txt for an Audacity label track, DIR/ for a folder, or - for standard output. "
+    "Repeat it for several.",
 )
 @click.option(
     "--beams",
@@ -77,6 +79,8 @@ _OF_THE_ARRAY = "geometry", "units", "line", "circle", "first_azimuth", "array",
 def predict(audio: tuple[Path, ...], **options: Any) -> None:
     """Find who speaks from where and when, in audio of any length.
 
+    It ends with a table of each talker's direction, talk time and turns, on standard error.
+
     With - as AUDIO it reads WAV, AU or raw PCM from a pipe, and writes each frame as it is ready.
     Raw PCM needs --sample-rate, --input-channels and --pcm.
     """
@@ -110,8 +114,9 @@ def _predict_live(raw: list[Any], options: dict[str, Any]) -> None:
 
         predictor = Predictor.named(options["run"], options["model"])
         array = predictor.array(*(options[name] for name in _OF_THE_ARRAY))
-        out, talkers = out_path(options["out"] or "-"), options["talkers"]
-        live.follow(pipe, predictor, array, options["channels"], talkers, out, options["overwrite"])
+        outs = [out_path(out or "-") for out in options["out"] or ["-"]]
+        channels, talkers = options["channels"], options["talkers"]
+        live.follow(pipe, predictor, array, channels, talkers, outs, options["overwrite"])
     except BrokenPipeError:  # whoever read our output has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     finally:

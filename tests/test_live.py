@@ -94,4 +94,6 @@ def test_frames_are_flushed_as_they_come_and_the_end_is_clean(table, ending):
         else:
             process.stdout.close()
             process.stdin.close()
-        assert process.wait(30) == 0 and process.stderr.read() == b""
+        assert process.wait(30) == 0
+        said = process.stderr.read()
+        assert said.startswith(b"recording") if ending == "interrupt" else not said

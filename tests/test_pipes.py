@@ -108,7 +108,7 @@ READABLE = {
 def test_every_form_of_pipe_gives_the_same(table, name):
     content, words = READABLE[name]
     result = piped(content, *words)
-    assert result.stdout == table and not result.stderr
+    assert result.stdout == table and result.stderr.startswith("recording")
 
 
 UNREADABLE = {

@@ -86,7 +86,7 @@ def test_the_suffix_chooses_what_is_written(tmp_path, monkeypatch):
     ]
     spans = [(float(f[3]), float(f[3]) + float(f[4])) for f in fields]
     np.testing.assert_allclose(spans, [turn[:2] for turn in MEETING], atol=0.3)
-    assert ".rttm for turns" in refused(*words, "t.json")
+    assert ".rttm for turns" in refused(*words, "t.yaml")
     sf.write("other.wav", np.zeros((RATE, 4)), RATE)
     assert "one recording" in refused(*words, "u.txt", "other.wav")
 

@@ -12,9 +12,11 @@ from asdl.models.inference.takes import picked_channels
 from asdl.models.locating import writing
 from asdl.models.locating.faults import Source
 from asdl.models.locating.stream import Stream
+from asdl.models.locating.summary import summary_text
 from asdl.models.locating.tracks import Found
 from asdl.pipeline.corpus.coordinates import Geometry
 from asdl.pipeline.io.pipe import SOURCE, Pipe
+from asdl.pipeline.messages import log
 
 _NAME = "stdin"  # of the recording
 
@@ -25,11 +27,11 @@ def follow(
     array: Geometry | None,
     channels: Sequence[int] | None,
     talkers: int | None,
-    out: Path,
+    outs: Sequence[Path],
     overwrite: bool,
 ) -> None:
     """Until the pipe ends or is stopped."""
-    writing.check_out(out, [_NAME], overwrite=overwrite)
+    writing.check_outs(outs, [_NAME], overwrite=overwrite)
     predictor.check_talkers(talkers, "Live audio")
     form = pipe.start()
     setup = predictor.for_audio(array.array if array else None, form.sample_rate, SOURCE)
@@ -40,8 +42,6 @@ def follow(
             )
         fuma = replace(setup.settings.array, fuma=True)
         setup = replace(setup, settings=replace(setup.settings, array=fuma))
-    if writing.holds_turns(out):
-        talkers = talkers or 1
     rows = pipe.rows(picked_channels(setup, array, SOURCE, form.channels, channels))
     stream = Stream(predictor.estimator, setup, Source(SOURCE, [row + 1 for row in rows]), talkers)
 
@@ -51,6 +51,7 @@ def follow(
         yield stream.close(), stream.seconds
 
     with writing.opened(
-        out, setup, numbered=bool(talkers), overwrite=overwrite, live=True
+        outs, setup, numbered=bool(talkers), overwrite=overwrite, live=True
     ) as writer:
-        writer.add(_NAME, pieces())
+        summary = writer.add(_NAME, pieces())
+    log.info(summary_text([summary]))

@@ -13,6 +13,7 @@ from asdl.models.inference.takes import Take, in_files
 from asdl.models.locating import writing
 from asdl.models.locating.recording import locate
 from asdl.models.locating.sound import AudioSound
+from asdl.models.locating.summary import Summary, summary_text
 from asdl.pipeline.corpus.selection import CLEAN, snr_name
 from asdl.pipeline.messages import counted, log, progress
 
@@ -36,14 +37,16 @@ def predict(
     split: str | None = None,
     snr: str | float = CLEAN,
     talkers: int | None = None,
-    out: str | os.PathLike[str] | None = None,
+    out: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = None,
     beams: str | os.PathLike[str] | None = None,
     year: int | None = None,
     model: str | None = None,
     device: str | None = None,
     overwrite: bool = False,
-) -> Path:
+) -> Path | list[Path]:
     """Write predictions for files, a manifest or a store. `Locator` takes arrays.
+
+    A summary of the talkers goes to the logger "asdl", at the level INFO.
 
     Parameters
     ----------
@@ -77,10 +80,11 @@ def predict(
         Which of the store's SNRs to read: "clean", dB, or a noise with its dB, as in "fan:5".
     talkers : int, optional
         Find up to this many talkers at once, and number them.
-    out : path, optional
-        By its suffix: .csv for frames, .rttm for turns, or .txt for an Audacity label track; "-"
-        is standard output. By default predictions.csv; for seld, the folder predictions.
-        Text that ends in "/" names a folder to write in.
+    out : path or sequence of paths, optional
+        By its suffix: .csv for frames, .rttm for turns, .json for turns with their directions, or
+        .txt for an Audacity label track; "-" is standard output. By default predictions.csv; for
+        seld, the folder predictions. Text that ends in "/" names a folder to write in. Several
+        are written in one pass over the audio.
     beams : path, optional
         A folder for each talker's audio, through the super-directive beam that follows them.
     year : {2022, 2023, 2024}, optional
@@ -95,8 +99,8 @@ def predict(
 
     Returns
     -------
-    pathlib.Path
-        What was written.
+    pathlib.Path or list of pathlib.Path
+        What was written: a list if `out` is a sequence.
 
     Examples
     --------
@@ -124,49 +128,55 @@ def predict(
         from asdl.models.inference import corpora  # which a bare file need not wait for
 
         takes = corpora.takes_in(predictor, manifest, store, split, snr_name(snr))
-    path, useless = writing.out_path(out), list[str]()
-    has_tracks = talkers is not None or beams or writing.holds_turns(path)
-    if has_tracks:
+    outs = [out] if out is None or isinstance(out, str | os.PathLike) else [*out] or [None]
+    written, summaries, useless = list(map(writing.out_path, outs)), list[Summary](), list[str]()
+    if talkers is not None or beams or any(map(writing.holds_turns, written)):
         predictor.check_talkers(talkers, "--talkers, --beams or turns")
+    if predictor.task == "seld" and len(outs) > 1:
+        raise AsdlError(f"--out is given {len(outs)} times, and seld writes one folder. Give one.")
     with progress("Predicting", sum(take.frames for take in takes)) as advance:
         if predictor.task == "seld":
             from asdl.models.tasks.seld.files import write_predictions
 
             assert predictor.trained
-            path, year = Path(out or "predictions"), 2022 if year is None else year
+            written, year = [Path(outs[0] or "predictions")], 2022 if year is None else year
             by_name = {take.name: _events(predictor, take, advance) for take in takes}
             classes = predictor.trained.labelling.events.classes
-            write_predictions(path, by_name, classes, year, overwrite=overwrite)
+            write_predictions(written[0], by_name, classes, year, overwrite=overwrite)
         elif year is not None:
             raise AsdlError("--year does not apply to the task speaker. Leave it out.")
         else:
-            talkers = (talkers or 1) if has_tracks else None
-            useless = _write_talkers(predictor, takes, path, talkers, beams, overwrite, advance)
-    if path != writing.STANDARD_OUTPUT:
-        log.info(f"Wrote {path}: {counted(len(takes), 'recording')}.")
+            talkers = (talkers or 1) if beams else talkers
+            summaries, useless = _write_talkers(
+                predictor, takes, written, talkers, beams, overwrite, advance
+            )
+    if summaries:
+        log.info(summary_text(summaries))
+    if named := [str(path) for path in written if path != writing.STANDARD_OUTPUT]:
+        log.info(f"Wrote {', '.join(named)}: {counted(len(takes), 'recording')}.")
     if useless:
         raise AsdlError(
             f"No stretch of {counted(len(useless), 'recording')}, such as {useless[0]!r}, gives a "
             "direction, for the reasons above. The others are written."
         )
-    return path
+    return written[0] if out is None or isinstance(out, str | os.PathLike) else written
 
 
 def _write_talkers(
     predictor: Predictor,
     takes: Sequence[Take],
-    path: Path,
+    paths: Sequence[Path],
     talkers: int | None,
     beams: str | os.PathLike[str] | None,
     overwrite: bool,
     advance: Advance,
-) -> list[str]:
-    """Returns the recordings that gave no direction. If that is all, nothing is written."""
-    writing.check_out(path, [take.name for take in takes], overwrite=overwrite)
+) -> tuple[list[Summary], list[str]]:
+    """Also returns the recordings that gave no direction. If that is all, nothing is written."""
+    writing.check_outs(paths, [take.name for take in takes], overwrite=overwrite)
     folder = BeamFolder(Path(beams), takes, overwrite=overwrite) if beams else None
-    useless: list[str] = []
+    summaries, useless = list[Summary](), list[str]()
     with writing.opened(
-        path, takes[0].setup, numbered=bool(talkers), overwrite=overwrite
+        paths, takes[0].setup, numbered=bool(talkers), overwrite=overwrite
     ) as writer:
         for take in takes:
             with take.opened() as sound:
@@ -179,8 +189,9 @@ def _write_talkers(
                 useless.append(take.name)
             elif folder:
                 folder.write(take, located)
-            writer.add(take.name, [(located.found, 0.0)], located.by_view)
-    return useless
+            whole = located.found, take.frames / take.setup.fps
+            summaries.append(writer.add(take.name, [whole], located.by_view))
+    return summaries, useless
 
 
 def _events(predictor: Predictor, take: Take, advance: Advance) -> Iterator[Floats]:

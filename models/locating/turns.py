@@ -28,45 +28,55 @@ class Turn:
         self.elevation_deg += (elevation_deg - self.elevation_deg) / self.frames
 
 
-def turns(
-    pieces: Iterable[tuple[Found, float]], fps: float, widest_deg: float = 180
-) -> Iterator[Turn]:
-    """Each turn once it is over, from numbered rows and the time up to which they are complete.
+class TurnJoiner:
+    """Takes numbered rows in order, and gives each turn once it is over.
 
     A talker who walks more than `widest_deg` from a turn's mean azimuth starts another. A stretch
     that is unknown is given as a turn of the talker `UNKNOWN`, however short it is.
     """
-    going: dict[int, Turn] = {}
-    continued: set[int] = set()  # talkers whose turn carries on from the last, however short it is
 
-    def ended(talker: int) -> Iterator[Turn]:
-        turn = going.pop(talker)
-        is_long = turn.end_s - turn.start_s >= _SHORTEST_TURN_S - 1e-9
-        if is_long or talker in continued or talker == UNKNOWN:
-            yield turn
-        continued.discard(talker)
+    def __init__(self, fps: float, widest_deg: float = 180) -> None:
+        self._fps, self._widest_deg = fps, widest_deg
+        self._going: dict[int, Turn] = {}
+        self._continued: set[int] = set()  # whose turn carries on from the last, however short
 
-    def over_by(now_s: float) -> Iterator[Turn]:
-        for talker, turn in list(going.items()):
-            if now_s - turn.end_s > (0 if talker == UNKNOWN else _LONGEST_PAUSE_S) + 1e-9:
-                yield from ended(talker)
-
-    for piece, complete_s in pieces:
-        found = with_unknown_rows(piece, fps)
+    def push(self, piece: Found, complete_s: float) -> list[Turn]:
+        """`complete_s` is the time up to which the rows are complete."""
+        found, going, over = with_unknown_rows(piece, self._fps), self._going, list[Turn]()
         assert found.talker is not None
         columns = found.frame, found.talker, found.azimuth, found.elevation
         rows = zip(*(column.tolist() for column in columns), strict=True)
         for frame, talker, azimuth_deg, elevation_deg in rows:
-            start_s, end_s = frame / fps, (frame + 1) / fps
-            yield from over_by(start_s)
-            if talker in going and abs(going[talker].turn_deg(azimuth_deg)) > widest_deg:
+            start_s, end_s = frame / self._fps, (frame + 1) / self._fps
+            over += self._over_by(start_s)
+            if talker in going and abs(going[talker].turn_deg(azimuth_deg)) > self._widest_deg:
                 going[talker].end_s = start_s
-                continued.add(talker)
-                yield from ended(talker)
-                continued.add(talker)
+                over.append(going.pop(talker))
+                self._continued.add(talker)
             if talker in going:
                 going[talker].add(end_s, azimuth_deg, elevation_deg)
             else:
                 going[talker] = Turn(talker, start_s, end_s, azimuth_deg, elevation_deg)
-        yield from over_by(complete_s)
-    yield from over_by(float("inf"))
+        return [*over, *self._over_by(complete_s)]
+
+    def close(self) -> list[Turn]:
+        return list(self._over_by(float("inf")))
+
+    def _over_by(self, now_s: float) -> Iterator[Turn]:
+        for talker, turn in list(self._going.items()):
+            if now_s - turn.end_s > (0 if talker == UNKNOWN else _LONGEST_PAUSE_S) + 1e-9:
+                del self._going[talker]
+                is_long = turn.end_s - turn.start_s >= _SHORTEST_TURN_S - 1e-9
+                if is_long or talker in self._continued or talker == UNKNOWN:
+                    yield turn
+                self._continued.discard(talker)
+
+
+def turns(
+    pieces: Iterable[tuple[Found, float]], fps: float, widest_deg: float = 180
+) -> Iterator[Turn]:
+    """What a `TurnJoiner` gives, from rows and the time up to which they are complete."""
+    joiner = TurnJoiner(fps, widest_deg)
+    for found, complete_s in pieces:
+        yield from joiner.push(found, complete_s)
+    yield from joiner.close()

@@ -1,12 +1,11 @@
-"""Write predictions: frames as CSV, and turns as RTTM or as an Audacity label track."""
+"""Write predictions to any number of outputs in one pass: frames as CSV, and turns."""
 
-import math
 import os
-import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import combinations
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,16 +13,18 @@ import numpy as np
 
 from asdl.features.arrays import Floats
 from asdl.features.errors import AsdlError
+from asdl.models.locating.estimator import Frames
 from asdl.models.locating.setup import Setup
-from asdl.models.locating.tracks import UNKNOWN, Found, with_unknown_rows
-from asdl.models.locating.turns import ONE_PLACE_DEG, Turn, turns
+from asdl.models.locating.summary import Summary
+from asdl.models.locating.tracks import EveryFrame, Found, Tracker, rows_of, with_unknown_rows
+from asdl.models.locating.turn_files import TURN_FILES, LabelTrack, Rttm, TurnFile, rttm_name
 from asdl.pipeline.io import claims, files
 from asdl.pipeline.io.tables import csv_text
 
 COLUMNS = ("recording", "view", "frame", "time", "confidence", "azimuth", "x")
 STANDARD_OUTPUT = Path("-")
-RTTM, AUDACITY = ".rttm", ".txt"
 Pieces = Iterable[tuple[Found, float]]  # rows, and the time up to which they are complete
+_TRACKED_AT_ONCE = 4096  # frames, which the tracker holds as Python objects
 
 
 def out_path(out: str | os.PathLike[str] | None) -> Path:
@@ -34,26 +35,41 @@ def out_path(out: str | os.PathLike[str] | None) -> Path:
 
 
 def holds_turns(path: Path) -> bool:
-    return path.suffix.lower() in (RTTM, AUDACITY)
+    return path.suffix.lower() in TURN_FILES
+
+
+def check_outs(paths: Sequence[Path], names: Sequence[str], *, overwrite: bool) -> None:
+    for one, other in combinations(paths, 2):
+        if _is_same_file(one, other):
+            raise AsdlError(f"--out {one} and --out {other} are the same file. Give it once.")
+    for path in paths:
+        check_out(path, names, overwrite=overwrite)
+
+
+def _is_same_file(one: Path, other: Path) -> bool:
+    if one.exists() and other.exists():
+        return one.samefile(other)
+    return os.path.realpath(one) == os.path.realpath(other)
 
 
 def check_out(path: Path, names: Sequence[str], *, overwrite: bool) -> None:
-    suffix = path.suffix.lower()
+    form = TURN_FILES.get(path.suffix.lower())
     if path == STANDARD_OUTPUT:
         return
     if path.is_dir():
         raise AsdlError(f"{path} is a folder. Give --out a file, such as {path / 'talker.csv'}.")
-    if suffix not in ("", ".csv", RTTM, AUDACITY):
+    if not form and path.suffix.lower() not in ("", ".csv"):
         raise AsdlError(
             f"{path}: predictions are not written as {path.suffix}. Give --out .csv for frames, "
-            ".rttm for turns, .txt for an Audacity label track, or - for standard output."
+            ".rttm for turns, .json for turns with their directions, .txt for an Audacity label "
+            "track, or - for standard output."
         )
-    if suffix == AUDACITY and len(names) > 1:
+    if form is LabelTrack and len(names) > 1:
         raise AsdlError(
             f"{path}: a label track is of one recording, and there are {len(names)}. Predict them "
             "one at a time, or give --out .rttm."
         )
-    if suffix == RTTM and len(set(map(_rttm_name, names))) < len(names):
+    if form is Rttm and len(set(map(rttm_name, names))) < len(names):
         raise AsdlError(
             f"{path}: RTTM has _ for a space, so two recordings get one name. Rename one."
         )
@@ -62,65 +78,117 @@ def check_out(path: Path, names: Sequence[str], *, overwrite: bool) -> None:
 
 @contextmanager
 def opened(
-    path: Path, setup: Setup, *, numbered: bool, overwrite: bool, live: bool = False
+    paths: Sequence[Path], setup: Setup, *, numbered: bool, overwrite: bool, live: bool = False
 ) -> Iterator["Writer"]:
     """A file appears only once it is whole, unless it is to be read as it grows."""
+    on_disk = [p for p in paths if not (p == STANDARD_OUTPUT or p.is_char_device() or p.is_fifo())]
     with ExitStack() as stack:
-        if path == STANDARD_OUTPUT:
-            file = sys.stdout.buffer
-        elif path.is_char_device() or path.is_fifo():
-            file = stack.enter_context(path.open("wb"))
-        else:
-            claims.clear_abandoned(path.parent, lambda name: name == path.name)
-            if live:
+        for path in on_disk:
+            claims.clear_abandoned(path.parent, path.name.__eq__)
+            if live:  # all of them, before any is emptied
                 stack.enter_context(claims.claimed(path, overwrite=overwrite))
-            target = path.open("wb") if live else claims.writing(path, overwrite=overwrite)
-            file = stack.enter_context(target)
-        writer = Writer(file, path.suffix.lower(), setup, live)
-        if not holds_turns(path):
-            columns = COLUMNS if setup.cameras.width_px else COLUMNS[:-1]
-            talker = ["talker"] if numbered else []
-            writer.put(csv_text([[*columns, *talker, "elevation"]]))
+        writer = Writer([], [], setup.fps, live)
+        # Standard output is last, so that if its reader leaves, the files have missed nothing.
+        for path in sorted(paths, key=lambda path: path == STANDARD_OUTPUT):
+            if path == STANDARD_OUTPUT:
+                file = sys.stdout.buffer
+            elif path in on_disk and not live:
+                file = stack.enter_context(claims.writing(path, overwrite=overwrite))
+            else:
+                file = stack.enter_context(path.open("wb"))
+            stack.callback(file.flush)
+            if form := TURN_FILES.get(path.suffix.lower()):
+                writer.turn_files.append(form(file, setup.fps, live=live))
+                stack.callback(writer.turn_files[-1].close)
+            else:
+                writer.tables.append(FrameTable(file, setup, numbered=numbered, live=live))
         yield writer
-        file.flush()
 
 
 @dataclass(frozen=True)
 class Writer:
-    file: BinaryIO
-    suffix: str
-    setup: Setup
+    tables: list["FrameTable"]
+    turn_files: list[TurnFile]
+    fps: float
     live: bool
 
-    def put(self, text: str) -> None:
-        self.file.write(text.encode())
-        if self.live and text:
-            self.file.flush()
+    def add(self, name: str, pieces: Pieces, by_view: Floats | None = None) -> Summary:
+        """A recording. `by_view` is for each of its frames, if each view has its own answer.
 
-    def add(self, name: str, pieces: Pieces, by_view: Floats | None = None) -> None:
-        """A recording. `by_view` is for each of its frames, if each view has its own answer."""
-        if self.suffix in (RTTM, AUDACITY):
-            self._add_turns(name, pieces)
-            return
-        for found, _ in pieces:
-            if len(found) or len(found.unknown):
-                self._add_frames(name, found, by_view)
+        Rows with no numbers go to the tables as they are, and are tracked for the rest.
+        """
+        summary, tracker = Summary(name, self.fps), rows_of(self.fps, 1, live=self.live)
+        complete_s, joiners = 0.0, list[Summary | TurnFile]([summary, *self.turn_files])
 
-    def _add_turns(self, name: str, pieces: Pieces) -> None:
-        """Live, they come in the order of their ends."""
-        is_rttm, fps, last = self.suffix == RTTM, self.setup.fps, None
-        spans = turns(pieces, fps) if is_rttm else turns(pieces, fps, ONE_PLACE_DEG)
-        for last in spans if self.live else sorted(spans, key=lambda t: (t.start_s, t.talker)):
-            self.put(_rttm_line(name, last) if is_rttm else _audacity_line(last))
-        if last is None and not is_rttm:  # an empty track would not say that no one speaks
-            self.put(f"0.000000\t{1 / fps:.6f}\tsilence\n")
+        def join(numbered: Found, complete_s: float) -> None:
+            for joiner in joiners:
+                joiner.push(numbered, complete_s)
 
-    def _add_frames(self, name: str, found: Found, by_view: Floats | None) -> None:
-        """What is NaN is left empty."""
-        cameras, fps, talkers = self.setup.cameras, self.setup.fps, [""] * len(found)
+        for file in self.turn_files:
+            file.start(name)
+        try:
+            for found, complete_s in pieces:
+                if found.talker is None:
+                    for numbered in _tracked(found, tracker):
+                        join(numbered, 0.0)
+                    if self.live:  # a live tracker holds nothing back
+                        join(tracker.close(), complete_s)
+                else:
+                    join(found, complete_s)
+                for table in self.tables:
+                    table.push(name, found, complete_s, by_view)
+        finally:  # however a stream ends, its last turns are kept
+            join(tracker.close(), complete_s)
+            for joiner in joiners:
+                joiner.end()
+        return summary
+
+
+def _tracked(found: Found, tracker: Tracker | EveryFrame) -> Iterator[Found]:
+    """From a row for each frame, the rows that one talker at a time would have been given."""
+    for first in range(0, len(found), _TRACKED_AT_ONCE):
+        rows = np.s_[first : first + _TRACKED_AT_ONCE, None]
+        confidence, elevation_deg = found.confidence[rows], found.elevation[rows]
+        frames = Frames(found.azimuth[rows], confidence, elevation_deg=elevation_deg)
+        yield tracker.push(frames, np.isnan(confidence[:, 0]))
+
+
+class FrameTable:
+    """The CSV. What is NaN is left empty."""
+
+    def __init__(self, file: BinaryIO, setup: Setup, *, numbered: bool, live: bool) -> None:
+        self._file, self._setup, self._live = file, setup, live
+        self._beat = 0  # the next frame that must have a row
+        columns = COLUMNS if setup.cameras.width_px else COLUMNS[:-1]
+        talker = ["talker"] if numbered else []
+        self._put(csv_text([[*columns, *talker, "elevation"]]))
+
+    def _put(self, text: str) -> None:
+        self._file.write(text.encode())
+        if self._live:
+            self._file.flush()
+
+    def _with_heartbeats(self, found: Found, complete_s: float) -> Found:
+        """Once a second, a frame with no row gets one of confidence 0, with no talker or place."""
+        fps = self._setup.fps
+        due = range(self._beat, round(complete_s * fps), max(int(fps), 1))
+        self._beat += len(due) * due.step
+        beats = np.array([frame for frame in due if frame not in found.frame])
+        if len(beats):
+            spans = np.stack([beats, beats + 1], axis=1) / fps
+            found = with_unknown_rows(replace(found, unknown=spans), fps)
+            found.confidence[np.isin(found.frame, beats)] = 0
+        return found
+
+    def push(self, name: str, found: Found, complete_s: float, by_view: Floats | None) -> None:
+        cameras, fps, talkers = self._setup.cameras, self._setup.fps, [""] * len(found)
         if found.talker is not None:
             found = with_unknown_rows(found, fps)
+            if self._live:
+                found = self._with_heartbeats(found, complete_s)
             talkers = [f",{number or ''}" for number in np.asarray(found.talker).tolist()]
+        if not len(found):
+            return
         if by_view is None or found.talker is not None:
             by_view = cameras.in_views(found.azimuth, found.confidence)
         position, confidence = np.moveaxis(by_view.astype(float), -1, 0)
@@ -132,24 +200,4 @@ class Writer:
             ending = talker + f",{elevation:.3f}".replace("nan", "")
             for view, numbers in enumerate(views.tolist(), 1):
                 answer = form.format(*numbers).replace("nan", "")
-                self.put(f"{cell},{view},{frame},{frame / fps:.4f},{answer}{ending}\n")
-
-
-def _rttm_line(name: str, turn: Turn) -> str:
-    span = f"{_rttm_name(name)} 1 {turn.start_s:.3f} {turn.end_s - turn.start_s:.3f}"
-    if turn.talker == UNKNOWN:
-        return f"NOSCORE {span} <NA> <NA> <NA> <NA> <NA>\n"
-    return f"SPEAKER {span} <NA> <NA> talker{turn.talker} <NA> <NA>\n"
-
-
-def _audacity_line(turn: Turn) -> str:
-    text = f"talker {turn.talker} at {turn.azimuth_deg:.1f}°"
-    if not math.isnan(turn.elevation_deg):
-        text += f", elevation {turn.elevation_deg:.1f}°"
-    return (
-        f"{turn.start_s:.6f}\t{turn.end_s:.6f}\t{'unknown' if turn.talker == UNKNOWN else text}\n"
-    )
-
-
-def _rttm_name(name: str) -> str:
-    return re.sub(r"\s", "_", name)
+                self._put(f"{cell},{view},{frame},{frame / fps:.4f},{answer}{ending}\n")
