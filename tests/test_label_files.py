@@ -185,8 +185,8 @@ def test_out_must_name_what_is_written(tmp_path):
     def seld(name):
         seld_predictions.write_predictions(tmp_path / name, {"a": []}, 13, overwrite=False)
 
-    with pytest.raises(AsdlError, match=r"not written as \.json"):
-        talk("x.json")
+    with pytest.raises(AsdlError, match=r"not written as \.yaml"):
+        talk("x.yaml")
     with pytest.raises(AsdlError, match="Give --out a folder"):
         seld("x.csv")
     talk("x.CSV")

@@ -128,7 +128,8 @@ def predict(
         from asdl.models.inference import corpora  # which a bare file need not wait for
 
         takes = corpora.takes_in(predictor, manifest, store, split, snr_name(snr))
-    outs = [out] if out is None or isinstance(out, str | os.PathLike) else [*out] or [None]
+    out = "" if out is None else out  # the usual name
+    outs = [out] if isinstance(out, str | os.PathLike) else [*out] or [""]
     written, summaries, useless = list(map(writing.out_path, outs)), list[Summary](), list[str]()
     if talkers is not None or beams or any(map(writing.holds_turns, written)):
         predictor.check_talkers(talkers, "--talkers, --beams or turns")
@@ -159,7 +160,7 @@ def predict(
             f"No stretch of {counted(len(useless), 'recording')}, such as {useless[0]!r}, gives a "
             "direction, for the reasons above. The others are written."
         )
-    return written[0] if out is None or isinstance(out, str | os.PathLike) else written
+    return written[0] if isinstance(out, str | os.PathLike) else written
 
 
 def _write_talkers(
