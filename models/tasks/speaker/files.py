@@ -56,6 +56,9 @@ def _read(path: Path, rig: Rig) -> _Rows:
     if not table.lines and "talker" not in table.columns:
         raise AsdlError(f"{path} has no rows under its header. Predict every labelled test frame.")
     if "azimuth" in table.columns:
+        if "talker" in table.columns:  # a stream's heartbeat says what no row does
+            is_heartbeat = (table.numbers("confidence") == 0) & np.isnan(table.numbers("azimuth"))
+            table = table.only(~is_heartbeat)
         table = _unknown_as_undetected(table)
     confidence = table.filled("confidence")
     table.require((confidence >= 0) & (confidence <= 1), "confidence", "Give 0 to 1.")

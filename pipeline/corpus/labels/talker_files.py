@@ -127,8 +127,8 @@ def _without_other_views(table: Table) -> Table:
 def _predicted_activity(table: Table) -> Doubles:
     confidence = table.numbers("confidence")
     table.require(~(np.abs(confidence - 0.5) > 0.5), "confidence", "Give 0 to 1.")
-    if "talker" in table.columns:  # only those who speak have rows
-        return np.where(np.isnan(confidence), np.nan, 1.0)
+    if "talker" in table.columns:  # only those who speak have rows, and a heartbeat has 0
+        return np.ceil(confidence)
     return np.floor(confidence + 0.5)
 
 
