@@ -11,8 +11,9 @@ from asdl.features.errors import AsdlError
 from asdl.features.geometry import MAX_MICS
 from asdl.features.mic_array import MicArray
 from asdl.pipeline.io.audio import inspect_audio
+from asdl.pipeline.io.containers import CONTAINER_SUFFIXES
 from asdl.pipeline.io.files import is_litter
-from asdl.pipeline.messages import counted, log
+from asdl.pipeline.messages import counted, first_few, log
 
 _AUDIO = (".wav", ".flac", ".rf64", ".w64")
 _NUMBER_LAST = re.compile(
@@ -47,11 +48,24 @@ def _shows(name: str) -> bool:
     return not name.startswith(".") and not is_litter(name)
 
 
-def find_takes(root: Path, array: MicArray, picked: Sequence[int] | None) -> dict[str, TakeFiles]:
-    """Each recording by id. With `picked`, mono files may outnumber the microphones."""
+def find_takes(
+    root: Path, array: MicArray, picked: Sequence[int] | None, track: int | None = None
+) -> dict[str, TakeFiles]:
+    """Each recording by id. With `picked`, mono files may outnumber the microphones.
+
+    Videos beside sound files are most often a camera's view of the same takes, so they count only
+    where there are no sound files.
+    """
+    sounds = visible_files(root, (*_AUDIO, ".amb") if array.ambisonic else _AUDIO)
+    containers = visible_files(root, CONTAINER_SUFFIXES)
+    if sounds and containers:
+        log.info(
+            f"Not used, since the folder has sound files: {first_few([p.name for p in containers])}"
+            ". To import their audio, give them a folder of their own."
+        )
     folders: dict[Path, dict[Path, int]] = defaultdict(dict)
-    for path in visible_files(root, (*_AUDIO, ".amb") if array.ambisonic else _AUDIO):
-        folders[path.parent][path] = inspect_audio([path]).channels
+    for path in sounds or containers:
+        folders[path.parent][path] = inspect_audio([path], track).channels
     takes: dict[str, TakeFiles] = {}
     for folder, channels in folders.items():
         for stem, take in _takes_among(channels, array.channels, picked):
@@ -63,7 +77,9 @@ def find_takes(root: Path, array: MicArray, picked: Sequence[int] | None) -> dic
                     f"{takes[name].paths[0]} and {take.paths[0]} would share an id. Move one away."
                 )
     if not takes:
-        raise AsdlError(f"{root} holds no WAV, RF64 or FLAC files. Give the recordings' folder.")
+        raise AsdlError(
+            f"{root} holds no WAV, RF64 or FLAC files, and no videos. Give the recordings' folder."
+        )
     return dict(sorted(takes.items()))
 
 

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import soundfile
@@ -18,7 +19,11 @@ from asdl.features.mic_array import MicArray
 from asdl.features.samples import ambix_from_fuma
 from asdl.features.stft import Read
 from asdl.pipeline.io import wav
+from asdl.pipeline.io.containers import is_container, require_av
 from asdl.pipeline.messages import counted
+
+if TYPE_CHECKING:
+    from asdl.pipeline.io.soundtrack import Soundtrack
 
 _SOUND_SUFFIXES = (".wav", ".flac", ".rf64", ".w64", ".ogg", ".mp3")
 _LOUDEST = 2.0**32  # float files scaled like 32-bit integers pass; powers stay within float32
@@ -74,10 +79,14 @@ class _File:
     is_fuma: bool  # by its own mark
     data: wav.Data | None  # None for what libsndfile must decode
     is_misread: bool  # by libsndfile
+    soundtrack: "Soundtrack | None" = None  # of a container
 
     @contextmanager
     def open(self) -> Iterator[Read]:
-        if self.data:
+        if self.soundtrack:
+            with self.soundtrack.open() as decode:
+                yield partial(self._read, decode, True)
+        elif self.data:
             with self.path.open("rb") as raw:
                 yield partial(self._read, partial(self.data.read, raw), self.data.encoding.is_float)
         else:
@@ -141,6 +150,8 @@ class Audio:
         parts = [self.file_stamp]
         if self.is_fuma or any(file.is_misread for file in self.files):
             parts.append("converted")
+        if tracks := [str(file.soundtrack.track) for file in self.files if file.soundtrack]:
+            parts.append("track:" + ",".join(tracks))
         if self.picked:
             parts.append("channels:" + ",".join(map(str, self.picked)))
         return " ".join(parts)
@@ -157,6 +168,13 @@ class Audio:
             raise AsdlError(
                 f"{self.paths[0]} is ambisonic B-format. It suits only an ambisonic array, "
                 "such as `--array fuma` or `array: {name: fuma}`, with no channels picked."
+            )
+        soundtrack = self.files[0].soundtrack
+        if soundtrack and soundtrack.bass_channel in (picked or range(1, count + 1)):
+            raise AsdlError(
+                f"{self.paths[0]} is coded as surround sound, which keeps only the bass of channel "
+                f"{soundtrack.bass_channel}. Export the original as PCM or FLAC, or leave that "
+                "microphone out of the array and pick the others with --channels."
             )
         audio = replace(self, is_fuma=self.is_fuma or array.fuma)
         if not picked or list(picked) == list(range(1, count + 1)):
@@ -185,9 +203,9 @@ class Audio:
             raise AsdlError(f"{self.paths[0]} changed while it was being read. Run this again.")
 
 
-def inspect_audio(paths: Sequence[Path]) -> Audio:
-    """Check all that the headers can tell."""
-    files = tuple(map(_inspect_file, paths))
+def inspect_audio(paths: Sequence[Path], track: int | None = None) -> Audio:
+    """Check all that the headers can tell. `track` is which of a container's audio, from 1."""
+    files = tuple(_inspect_file(path, track) for path in paths)
     first = files[0]
     for file in files:
         if len(files) > 1 and file.channels != 1:
@@ -209,8 +227,23 @@ def sound_files(folder: Path) -> list[Path]:
     return [path for path in found if path.suffix.lower() in _SOUND_SUFFIXES and path.is_file()]
 
 
-def _inspect_file(path: Path) -> _File:
+def _inspect_container(path: Path, track: int | None) -> _File:
+    require_av(path)
+    from asdl.pipeline.io.soundtrack import inspect_soundtrack
+
+    found = inspect_soundtrack(path, track, _stamp([path]))
+    return _File(path, found.sample_rate, found.channels, found.samples, False, None, False, found)
+
+
+def _inspect_file(path: Path, track: int | None) -> _File:
+    if is_container(path):
+        return _inspect_container(path, track)
     with _opened(path) as file:
+        if track not in (None, 1):
+            raise AsdlError(
+                f"{path} has 1 audio track, so no track {track}. Leave the track out; to pick "
+                "channels, use --channels."
+            )
         data, is_float = wav.find_data(path), file.subtype in ("FLOAT", "DOUBLE")
         if data and data.encoding.is_padded and is_float:  # Cool Edit's floats have ALSA's header
             data = None
@@ -246,7 +279,7 @@ def _opened(path: Path) -> soundfile.SoundFile:
         reason = getattr(error, "error_string", "It has no header.")
         raise AsdlError(
             f"{path} ({path.stat().st_size} bytes) is not readable audio: {reason} "
-            "Give a WAV, RF64 or FLAC file."
+            "Give a WAV, RF64 or FLAC file, or a video such as MP4, MOV or MKV."
         ) from None
 
 
