@@ -28,13 +28,13 @@ def write(path, samples, codec="aac", layout="stereo", *, video_s=0, audio_s=0, 
     with av.open(path, "w", options=more.get("muxer")) as file:
         if video_s is not None:
             video = file.add_stream("libvpx" if path.suffix == ".webm" else "mpeg4", rate=10)
-            video.width = video.height = 32
+            video.codec_context.width = video.codec_context.height = 32
         tracks = [
             file.add_stream(codec, rate=HZ, layout=layout, options=more.get("options", {}))
             for _ in range(more.get("tracks", 1))
         ]
         for track in tracks:
-            track.bit_rate = more.get("bit_rate", 96000) * len(samples)
+            track.codec_context.bit_rate = more.get("bit_rate", 96000) * len(samples)
         for start in range(0, samples.shape[1], HZ // 10):
             if video_s is not None:
                 picture = av.VideoFrame.from_ndarray(np.zeros((32, 32, 3), np.uint8))
@@ -77,7 +77,7 @@ def lag(found, truth):
         ("a.mkv", "aac", {"video_s": None}),
         ("a.webm", "libopus", {"bit_rate": 10000, "options": {"application": "voip"}}),
         ("a.mts", "ac3", {}),
-        ("a.avi", "libmp3lame", {}),
+        ("a.avi", "mp2", {}),
         ("a.aac", "aac", {"video_s": None}),
     ],
 )
@@ -148,7 +148,7 @@ def test_an_ambisonic_map_that_reorders_is_refused(tmp_path):
 def test_time_0_is_the_first_picture(tmp_path, name, codec, video_s, audio_s):
     truth = noise()
     found = whole(write(tmp_path / name, truth, codec, video_s=video_s, audio_s=audio_s))
-    assert abs(lag(found, truth) / HZ - (audio_s - video_s)) <= 0.001
+    assert abs(lag(found, truth) / HZ - (audio_s - video_s)) < 0.002  # MKV counts in ms
 
 
 def test_a_gap_is_silence_and_what_follows_keeps_its_time(tmp_path):

@@ -1,9 +1,9 @@
 """A container's audio track, as samples on the video's clock.
 
 A lossy decoder's output depends on all that it has decoded before, and timestamps may be rounded to
-a millisecond, so a plain seek gives neither the same samples nor their exact place. So one pass cuts
-the track into spans and counts their samples. Each span is then always decoded in the same way: by a
-new decoder, after the same few packets of pre-roll.
+a millisecond, so a plain seek gives neither the same samples nor their exact place. One pass cuts
+the track into spans and counts their samples. Each span is then always decoded in the same way: by
+a new decoder, after the same few packets of pre-roll.
 """
 
 from bisect import bisect_right
