@@ -151,6 +151,12 @@ def test_time_0_is_the_first_picture(tmp_path, name, codec, video_s, audio_s):
     assert abs(lag(found, truth) / HZ - (audio_s - video_s)) < 0.002  # MKV counts in ms
 
 
+def test_an_edit_list_trims_the_start(tmp_path):
+    truth = noise(seconds=3)
+    found = whole(write(tmp_path / "a.mp4", truth, audio_s=-1.5))
+    assert lag(found, truth) == -1.5 * HZ and found.shape[1] == 1.5 * HZ
+
+
 def test_a_gap_is_silence_and_what_follows_keeps_its_time(tmp_path):
     truth = noise(seconds=3)
     found = whole(write(tmp_path / "a.mkv", truth, "pcm_f32le", gap=range(HZ, 2 * HZ)))
