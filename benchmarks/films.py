@@ -9,6 +9,7 @@ import numpy as np
 from asdl.features.geometry import direction
 
 FPS = 25
+_HEAD_GREY = 75
 
 
 def picture(size: tuple[int, int], view_deg: float, talkers_deg: list[tuple[float, float]]):
@@ -26,11 +27,28 @@ def picture(size: tuple[int, int], view_deg: float, talkers_deg: list[tuple[floa
             (16, 6, 60),
             (12, 6, 60),
             (8.5, 5.5, 60),
-            (0, 2.6, 90),
+            (0, 2.6, _HEAD_GREY),
         ):
             middle = direction(azimuth_deg, elevation_deg - below_deg)
             grey[rays @ middle > np.cos(np.radians(radius_deg))] = shade
     return grey.astype(np.uint8)[..., None].repeat(3, axis=2)
+
+
+def middle(mask):
+    rows, columns = np.nonzero(mask)
+    return np.array([columns.min() + columns.max(), rows.min() + rows.max()]) / 2
+
+
+def head_px(size: tuple[int, int], view_deg: float, place_deg: tuple[float, float]):
+    return middle(picture(size, view_deg, [place_deg])[..., 0] == _HEAD_GREY)
+
+
+def played(path: Path, second: float):
+    """The picture that a player shows then, and which of its pixels have colour."""
+    with av.open(path) as video:
+        frame = list(video.decode(video=0))[round(second * FPS)]
+    rgb = np.rot90(frame.to_ndarray(format="rgb24"), frame.rotation // 90).astype(int)
+    return rgb, np.ptp(rgb, axis=2) > 60
 
 
 def write(

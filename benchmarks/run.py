@@ -44,7 +44,8 @@ SECTIONS = {
     "accuracy": accuracy.run,
     **hearing.SECTIONS,
     "meetings": meetings.run,
-    "marking": marking.run,
+    "marks": marking.accuracy,
+    "marking": marking.speed,
     "screening": screening.run,
     "commands": commands.run,
 }

@@ -106,6 +106,12 @@ talkers_option = click.option(
     metavar="N",
     help="Find up to this many talkers at once, and number them by their places.",
 )
+track_option = click.option(
+    "--track",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Which audio track, if a video has several.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 

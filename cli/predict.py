@@ -15,10 +15,11 @@ from asdl.cli.common import (
     array_options,
     device_option,
     talkers_option,
+    track_option,
     variant_option,
 )
 
-_NOT_LIVE = ("manifest", "store", "split", "snr", "beams", "year", "device")
+_NOT_LIVE = ("manifest", "store", "split", "snr", "beams", "year", "device", "track")
 _OF_THE_ARRAY = "geometry", "units", "line", "circle", "first_azimuth", "array", "body", "overhead"
 
 
@@ -28,6 +29,7 @@ _OF_THE_ARRAY = "geometry", "units", "line", "circle", "first_azimuth", "array",
     "--run", type=PATH, show_default="the shipped model", help="A folder that asdl-train made."
 )
 @array_options
+@track_option
 @click.option("--manifest", type=PATH, help="Predict its recordings instead of AUDIO.")
 @click.option("--store", type=PATH, help="Predict from its cached features instead.")
 @click.option(

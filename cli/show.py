@@ -4,7 +4,14 @@ from typing import Any
 
 import click
 
-from asdl.cli.common import PATH, Command, array_options, talkers_option, variant_option
+from asdl.cli.common import (
+    PATH,
+    Command,
+    array_options,
+    talkers_option,
+    track_option,
+    variant_option,
+)
 
 
 @click.command(cls=Command)
@@ -40,6 +47,7 @@ from asdl.cli.common import PATH, Command, array_options, talkers_option, varian
     "--seconds", type=click.FloatRange(0, 600), default=30.0, help="How long a stretch to draw."
 )
 @array_options
+@track_option
 @variant_option
 @talkers_option
 @click.option(

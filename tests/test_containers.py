@@ -16,6 +16,7 @@ from scipy import signal
 
 from asdl.features import AsdlError
 from asdl.features.mic_array import MicArray
+from asdl.pipeline.corpus.corpus import open_corpus
 from asdl.pipeline.io.audio import inspect_audio
 
 HZ = 48000
@@ -171,6 +172,22 @@ def test_several_tracks_need_a_choice(tmp_path):
             inspect_audio([path], track)
     np.testing.assert_array_equal(whole(path, 2), noise() / 2)
     assert inspect_audio([path], 1).stamp != inspect_audio([path], 2).stamp
+
+
+def test_every_command_takes_the_track(tmp_path):
+    path, pair = (
+        write(tmp_path / "a.mov", noise(), "pcm_f32le", tracks=2),
+        ("--array", "stereo:14cm"),
+    )
+    for words in (
+        ("predict", path, *pair, "--out", tmp_path / "p.rttm"),
+        ("show", path, *pair, "--out", tmp_path / "map.png"),
+        ("import", "folder", tmp_path, *pair, "--out", tmp_path / "m.yaml"),
+    ):
+        assert "--track N" in refused(*words)
+        run(*words, "--track", 2)
+    with open_corpus(tmp_path / "m.yaml").audio["a"].open() as read:
+        np.testing.assert_array_equal(read(0, 100), noise()[:, :100] / 2)
 
 
 @pytest.mark.parametrize(

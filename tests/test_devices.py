@@ -138,3 +138,8 @@ def test_an_eigenmikes_measured_responses_give_their_direction(data):
     found = Locator(array="eigenmike", sample_rate=RATE)(0.05 * (wet / wet.std() + noise))
     assert np.median(error_deg(found, sources[nearest, 0])) < 5
     assert abs(wrapped_deg(found.elevation[50] - sources[nearest, 1])) < 8
+
+
+def test_show_draws_an_array_from_its_name(tmp_path):
+    run("show", "array", "--array", "uma-8", "--out", tmp_path)
+    assert (tmp_path / "array.png").stat().st_size > 10_000

@@ -5,32 +5,22 @@ import films
 import numpy as np
 import pytest
 from corpora import refused, run
+from films import middle, played
 from scenes import BODIES, RATE, body_scene
 
+from asdl.models import Locator
 from asdl.models.viewer.lens import Lens
 
 FOA, HEAD = BODIES["ambisonics"], BODIES["head"]
 
 
+def voice_from(place, array):
+    return body_scene([(1, 2.6, *place)], array, 3, noise=0.005)
+
+
 def film(path, array, place, size=(480, 270), view=70, **options):
-    """The talker speaks from 1 to 2.6 s."""
-    audio = body_scene([(1, 2.6, *place)], array, 3, noise=0.005)
+    audio = voice_from(place, array)
     return films.write(path, audio, RATE, films.picture(size, view, [place]), **options)
-
-
-def played(path, second):
-    """The picture that a player shows then, and which of its pixels have colour."""
-    with av.open(path) as video:
-        frames = list(video.decode(video=0))
-    frame = frames[round(second * films.FPS)]
-    assert len(frames) == 3 * films.FPS
-    rgb = np.rot90(frame.to_ndarray(format="rgb24"), frame.rotation // 90).astype(int)
-    return rgb, np.ptp(rgb, axis=2) > 60
-
-
-def middle(mask):
-    rows, columns = np.nonzero(mask)
-    return np.array([columns.min() + columns.max(), rows.min() + rows.max()]) / 2
 
 
 def sound(path):
@@ -51,17 +41,22 @@ def test_the_ring_is_round_the_talker_while_they_speak(tmp_path, place, size, vi
     source, out = film(tmp_path / "a.mov", FOA, place, size, view, **options), tmp_path / "b.mov"
     lens = ("--field-of-view", view) if view < 360 else ()
     run("show", source, "--array", "ambix", *lens, "--out", out)
-    head = middle(films.picture(size, view, [place])[..., 0] == 90)
-    assert np.linalg.norm(middle(played(out, 1.8)[1]) - head) < 0.02 * size[0]
+    found = Locator(array="ambix", sample_rate=RATE)(voice_from(place, FOA))
+    heard = found.azimuth[45], found.elevation[45]
+    assert heard == pytest.approx(place, abs=2.5)
+    head = films.head_px(size, view, heard)
+    assert np.linalg.norm(middle(played(out, 1.8)[1]) - head) < 0.015 * size[0]
     assert not played(out, 0.6)[1].any()
     assert sound(out) == sound(source)
 
 
 def test_with_no_elevation_arrows_point_down_and_up_the_talkers_column(tmp_path):
-    source, out = film(tmp_path / "a.mkv", HEAD, (-20, 0)), tmp_path / "b.mp4"
-    run("show", source, "--array", "head", "--field-of-view", 70, "--out", out)
+    source, out = film(tmp_path / "a.mkv", HEAD, (-20, 0)), tmp_path / "b.mkv"
+    words = "show", source, "--array", "head", "--field-of-view", 70, "--out"
+    assert "ends in .mkv" in refused(*words, tmp_path / "b.mp4")  # PCM with no layout
+    run(*words, out)
     marked = played(out, 1.8)[1]
-    head_x, _ = middle(films.picture((480, 270), 70, [(-20, 0)])[..., 0] == 90)
+    head_x, _ = films.head_px((480, 270), 70, (-20, 0))
     assert abs(middle(marked)[0] - head_x) < 0.02 * 480
     assert marked[:50].any() and marked[-50:].any() and not marked[50:-50].any()
 

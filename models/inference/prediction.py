@@ -32,6 +32,7 @@ def predict(
     body: str | None = None,
     overhead: bool = False,
     channels: Sequence[int] | None = None,
+    track: int | None = None,
     manifest: str | os.PathLike[str] | None = None,
     store: str | os.PathLike[str] | None = None,
     split: str | None = None,
@@ -51,7 +52,7 @@ def predict(
     Parameters
     ----------
     *audio : path
-        Files of any length, each with a channel for every microphone.
+        Sound files or videos of any length, each with a channel for every microphone.
     run : path, optional
         A folder that `train` made. By default the shipped model, which suits any array.
     geometry : path, optional
@@ -62,14 +63,16 @@ def predict(
         Or an evenly spaced array, as "8:35cm" from right to left or "4:65mm" anticlockwise.
     first_azimuth : float
         The azimuth of the circle's channel 1, in degrees.
-    array : {"ambix", "fuma", "head"} or path, optional
-        Or an array by name, or a SOFA file of its measured responses.
+    array : str or path, optional
+        Or a name from `asdl.pipeline.list_arrays`, or a SOFA file of its measured responses.
     body : {"sphere"}, optional
         The microphones are in the surface of a rigid sphere.
     overhead : bool
         A flat array hangs above the talkers.
     channels : sequence of int, optional
         The channels of `audio` that are the microphones, counted from 1.
+    track : int, optional
+        Which audio track of a video that has several, counted from 1.
     manifest : path, optional
         Predict its recordings instead of `audio`.
     store : Store or path, optional
@@ -113,17 +116,17 @@ def predict(
     if (snr != CLEAN and not store) or (split and audio):
         raise AsdlError("--snr needs --store, and --split needs --store or --manifest.")
     described = geometry, units, line, circle, first_azimuth, array, body, overhead
-    if (channels or any(described)) and not audio:
+    if (channels or track or any(described)) and not audio:
         raise AsdlError(
-            "--channels and the array's options are for audio files. A manifest or store "
-            "has its own array."
+            "--track, --channels and the array's options are for audio files. A manifest or "
+            "store has its own array."
         )
     if beams and store:
         raise AsdlError("--beams needs the audio, and a store holds none. Give --manifest.")
     predictor = Predictor.named(run, model, device)
     if audio:
         paths = [Path(path) for path in audio]
-        takes = list(in_files(predictor, paths, predictor.array(*described), channels))
+        takes = list(in_files(predictor, paths, predictor.array(*described), channels, track))
     else:
         from asdl.models.inference import corpora  # which a bare file need not wait for
 

@@ -49,6 +49,7 @@ def in_files(
     paths: Sequence[Path],
     array: Geometry | None,
     channels: Sequence[int] | None,
+    track: int | None,
 ) -> Iterator[Take]:
     """With no `array`, the files are from the run's own."""
     paths = list(dict.fromkeys(paths))
@@ -60,7 +61,7 @@ def in_files(
     for path in paths:
         if not path.is_file():
             raise AsdlError(f"There is no audio file {path}. Check the path.")
-        audio = inspect_audio([path])
+        audio = inspect_audio([path], track)
         if audio.sample_rate not in by_rate:
             by_rate[audio.sample_rate] = predictor.for_audio(mic_array, audio.sample_rate, path)
         setup = by_rate[audio.sample_rate]

@@ -40,6 +40,7 @@ def show(
     body: str | None = None,
     overhead: bool = False,
     channels: Sequence[int] | None = None,
+    track: int | None = None,
     model: str | None = None,
     talkers: int | None = None,
     field_of_view: float | None = None,
@@ -69,8 +70,9 @@ def show(
     start, seconds : float
         The stretch to draw, in seconds.
     geometry, units, line, circle, first_azimuth, array, body, overhead : optional
-    channels, model, talkers : optional
-        For an audio file, or "array" alone, as `predict` takes them. A marked video has up to 2 `talkers` by default.
+    channels, track, model, talkers : optional
+        For an audio file, or "array" alone, as `predict` takes them.
+        A marked video has up to 2 `talkers` by default.
     field_of_view : float, optional
         Of a video to mark: the degrees from its left edge to its right, or 360 if it is
         equirectangular. That is the default for ambisonics with a picture of 2 to 1.
@@ -110,7 +112,7 @@ def show(
             )
         predictor = Predictor.named(run, model, "cpu")
         layout = predictor.array(*described)
-        [take] = in_files(predictor, paths, layout, channels)
+        [take] = in_files(predictor, paths, layout, channels, track)
         if marks_video:
             from asdl.models.viewer.video import mark_video  # only this needs PyAV
 
@@ -124,7 +126,7 @@ def show(
         layout = Predictor.named(None, None).array(*described)
         assert layout
         return [_save(rig.bare_array(layout), Path(out), "array")]
-    if any(described) or channels or model or talkers:
+    if any(described) or channels or track or model or talkers:
         raise AsdlError(
             "The array's options, --model and --talkers are for an audio file. Name one."
         )

@@ -1,5 +1,6 @@
 """Write a video again with its talkers marked, a frame at a time, and with its sound as it was."""
 
+import io
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,7 +19,7 @@ from asdl.models.locating.turns import Turn, turns
 from asdl.models.viewer import marks
 from asdl.models.viewer.lens import ALL_ROUND_DEG, Lens, check_field_of_view
 from asdl.pipeline.io import claims, files
-from asdl.pipeline.io.containers import opened_container, start_s
+from asdl.pipeline.io.containers import opened_container, start_s, video_stream
 from asdl.pipeline.messages import log, progress
 
 FORMATS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska"}
@@ -68,6 +69,7 @@ def mark_video(
     predictor.check_talkers(talkers, "A marked video")
     with opened_container(path) as container:
         first = _first_frame(container, path)
+    _check_holds_sound(out, path)
     if field_of_view_deg is None:
         if not take.setup.settings.array.ambisonic or first.width != 2 * first.height:
             raise AsdlError(
@@ -92,17 +94,27 @@ def mark_video(
         _copy(container, marked, first, speaking, field_of_view_deg, take.frames / take.setup.fps)
 
 
-def _pictures(container: InputContainer) -> list[av.VideoStream]:
-    """An album's cover is no video."""
-    cover = av.stream.Disposition.attached_pic
-    return [stream for stream in container.streams.video if not stream.disposition & cover]
-
-
 def _first_frame(container: InputContainer, path: Path) -> av.VideoFrame:
-    for stream in _pictures(container):
+    if stream := video_stream(container):
         for frame in container.decode(stream):
             return frame
     raise AsdlError(f"{path} has no pictures to mark. Give a video, or --out map.png for its map.")
+
+
+def _check_holds_sound(out: Path, path: Path) -> None:
+    """By trying a packet of each track: some are refused only when the file is closed."""
+    with opened_container(path) as container:
+        for stream in container.streams.audio:
+            packet = next(container.demux(stream))
+            try:
+                with av.open(io.BytesIO(), "w", FORMATS[out.suffix.lower()]) as trial:
+                    packet.stream = trial.add_stream_from_template(stream)
+                    trial.mux(packet)
+            except (ValueError, av.FFmpegError):
+                raise AsdlError(
+                    f"{out} cannot hold the sound of {path} as it is. Give --out a name that ends "
+                    "in .mkv."
+                ) from None
 
 
 def _copy(
@@ -114,22 +126,22 @@ def _copy(
     seconds: float,
 ) -> None:
     """A rotation stays a note to the player, so marks are drawn on turned views of the planes."""
-    source, zero_s, quarters = (
-        _pictures(container)[0],
-        start_s(container),
-        round(first.rotation / 90),
-    )
+    source, zero_s = video_stream(container), start_s(container)
+    assert source
+    quarters = round(first.rotation / 90)
     source.codec_context.thread_type = "AUTO"
     video = _encoder(marked, source, first)
-    sounds = {stream.index: _sound_like(stream, marked) for stream in container.streams.audio}
+    sounds = {
+        stream.index: marked.add_stream_from_template(stream) for stream in container.streams.audio
+    }
     aspect = first.width / first.height * float(source.sample_aspect_ratio or 1)
     lens = Lens(field_of_view_deg, 1 / aspect if quarters % 2 else aspect)
     wraps, done_s = field_of_view_deg == ALL_ROUND_DEG, 0.0
     with progress("Marking", seconds) as advance:
         for packet in container.demux(source, *container.streams.audio):
-            if packet.stream.index in sounds:
+            if packet.stream_index in sounds:
                 if packet.size:
-                    packet.stream = sounds[packet.stream.index]
+                    packet.stream = sounds[packet.stream_index]
                     marked.mux(packet)
                 continue
             for decoded in source.decode(packet):
@@ -165,13 +177,3 @@ def _encoder(
     if first.rotation:
         video.set_display_rotation(first.rotation)
     return video
-
-
-def _sound_like(stream: av.AudioStream, marked: OutputContainer) -> av.AudioStream:
-    try:
-        return marked.add_stream_from_template(stream)
-    except ValueError:
-        raise AsdlError(
-            f"The video's sound is {stream.codec_context.name}, which {marked.format.name} cannot "
-            "hold. Give --out a name that ends in .mkv."
-        ) from None

@@ -52,7 +52,7 @@ def open_corpus(path: Path) -> Corpus:
     users: dict[str, Recording] = {}
     for recording in manifest.recordings:
         try:
-            audio = inspect_audio([beside(path, name) for name in recording.audio])
+            audio = inspect_audio([beside(path, name) for name in recording.audio], recording.track)
             audio = audio.for_array(array.picked_among(audio.paths[0], audio.channels), layout)
         except AsdlError as error:
             raise AsdlError(f"{path}, recording {recording.id!r}: {error}") from None

@@ -161,6 +161,7 @@ class Array(Section):
 class Recording(Section):
     id: Name
     audio: Annotated[list[Name], OneOrMore, Field(min_length=1)]
+    track: Annotated[int, Field(ge=1)] | None = None  # of a video that has several
     labels: Name | None = None
     videos: Annotated[list[Name], OneOrMore] | None = None  # in a detector's labels, one a view
     voice: Name | None = None  # a file of voice activity, to go with a detector's labels

@@ -155,6 +155,7 @@ def import_folder(
     body: Literal["sphere"] | None = None,
     overhead: bool = False,
     channels: str | Sequence[int] | None = None,
+    track: int | None = None,
     labels: str | Path | None = None,
     fps: str | float | None = None,
     field_of_view: float | None = None,
@@ -194,6 +195,8 @@ def import_folder(
     channels : str or list of int, optional
         The audio's channels that are the microphones, counted from 1, such as 2..5 or 2,3,5. By
         default all of them.
+    track : int, optional
+        Which audio track of videos that have several, counted from 1.
     labels : str or pathlib.Path, optional
         The folder of label files, or one table with a recording column. By default the folder of
         the audio.
@@ -235,7 +238,7 @@ def import_folder(
     described.check_channels(given)
     device = described.device
     takes = find_takes(
-        root, layout, given or (device.mic_channels if device else described.channels)
+        root, layout, given or (device.mic_channels if device else described.channels), track
     )
     picks = [described.picked(take.paths[0], take.channels, given) for take in takes.values()]
     picked = next(filter(None, picks), None)
@@ -246,6 +249,7 @@ def import_folder(
 
     entries = {
         name: {"id": name, "audio": [*map(draft.name_of, take.paths)], "split": "test"}
+        | {"track": track}
         for name, take in takes.items()
     }
     unlabelled = [validated(entries[name], Recording, takes[name].paths[0]) for name in takes]

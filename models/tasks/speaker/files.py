@@ -112,7 +112,7 @@ class _Truth:
         recording = self.recordings[name]
         audio = beside(self.path, recording.audio[0])
         if audio.is_file():  # intervals do not say where the recording ends
-            found = inspect_audio([audio])
+            found = inspect_audio([audio], recording.track)
             length = self.rig.settings(found.sample_rate).label_frames(found.samples)
             return recording_labels(self.path, self.rig, recording, length).values
         return recording_labels(self.path, self.rig, recording, None, at_least=frames).values
