@@ -51,10 +51,9 @@ def test_the_ring_is_round_the_talker_while_they_speak(tmp_path, place, size, vi
 
 
 def test_with_no_elevation_arrows_point_down_and_up_the_talkers_column(tmp_path):
-    source, out = film(tmp_path / "a.mkv", HEAD, (-20, 0)), tmp_path / "b.mkv"
-    words = "show", source, "--array", "head", "--field-of-view", 70, "--out"
-    assert "ends in .mkv" in refused(*words, tmp_path / "b.mp4")  # PCM with no layout
-    run(*words, out)
+    source, out = film(tmp_path / "a.mkv", HEAD, (-20, 0)), tmp_path / "b.mp4"
+    run("show", source, "--array", "head", "--field-of-view", 70, "--out", out)
+    assert sound(out) == sound(source)
     marked = played(out, 1.8)[1]
     head_x, _ = films.head_px((480, 270), 70, (-20, 0))
     assert abs(middle(marked)[0] - head_x) < 0.02 * 480

@@ -19,6 +19,7 @@ from asdl.models.viewer.lens import Sighting
 Plane = NDArray[np.uint8]
 _SIZE = 0.16  # of the picture's shorter side
 _ARROW = np.array([[0.9, 0], [-0.6, 0.75], [-0.6, -0.75]])
+_STAGGER = (-2, 0, 1, -1, 2)  # in marks, by talker, so that arrows at one side hide no others
 _ARROW_STEP_DEG, _DOWN_DEG = 15, -90
 
 
@@ -39,6 +40,7 @@ def draw(
     x, y = seen.right * width, seen.down * height
     if seen.outside_deg is not None:
         arrow_deg = _ARROW_STEP_DEG * round(seen.outside_deg / _ARROW_STEP_DEG)
+        y += 2 * half * _STAGGER[talker % len(_STAGGER)] * (0 < seen.down < 1)
         x, y = np.clip((x, y), half, (width - half, height - half))
         marks: list[tuple[float, int | None]] = [(y, arrow_deg)]
     elif has_elevation:

@@ -19,7 +19,7 @@ from asdl.models.locating.turns import Turn, turns
 from asdl.models.viewer import marks
 from asdl.models.viewer.lens import ALL_ROUND_DEG, Lens, check_field_of_view
 from asdl.pipeline.io import claims, files
-from asdl.pipeline.io.containers import opened_container, start_s, video_stream
+from asdl.pipeline.io.containers import is_container, opened_container, start_s, video_stream
 from asdl.pipeline.messages import log, progress
 
 FORMATS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska"}
@@ -67,8 +67,7 @@ def mark_video(
     if talkers is None:
         talkers = _USUAL_TALKERS if predictor.estimator.finds_several else 1
     predictor.check_talkers(talkers, "A marked video")
-    with opened_container(path) as container:
-        first = _first_frame(container, path)
+    first = _first_frame(path)
     _check_holds_sound(out, path)
     if field_of_view_deg is None:
         if not take.setup.settings.array.ambisonic or first.width != 2 * first.height:
@@ -94,11 +93,23 @@ def mark_video(
         _copy(container, marked, first, speaking, field_of_view_deg, take.frames / take.setup.fps)
 
 
-def _first_frame(container: InputContainer, path: Path) -> av.VideoFrame:
-    if stream := video_stream(container):
-        for frame in container.decode(stream):
-            return frame
+def _first_frame(path: Path) -> av.VideoFrame:
+    if is_container(path):
+        with opened_container(path) as container:
+            if stream := video_stream(container):
+                for frame in container.decode(stream):
+                    return frame
     raise AsdlError(f"{path} has no pictures to mark. Give a video, or --out map.png for its map.")
+
+
+def _sound_like(stream: av.AudioStream, out: OutputContainer) -> av.AudioStream:
+    """MP4 holds PCM only with a layout. Naming the usual one moves no channel."""
+    copy = out.add_stream_from_template(stream)
+    layout = stream.codec_context.layout
+    is_pcm = stream.codec_context.name.startswith("pcm")
+    if is_pcm and layout.channels[0].name == "NONE" and out.format.name == "mp4":
+        copy.codec_context.layout = av.AudioLayout(f"{layout.nb_channels}c")
+    return copy
 
 
 def _check_holds_sound(out: Path, path: Path) -> None:
@@ -108,7 +119,7 @@ def _check_holds_sound(out: Path, path: Path) -> None:
             packet = next(container.demux(stream))
             try:
                 with av.open(io.BytesIO(), "w", FORMATS[out.suffix.lower()]) as trial:
-                    packet.stream = trial.add_stream_from_template(stream)
+                    packet.stream = _sound_like(stream, trial)
                     trial.mux(packet)
             except (ValueError, av.FFmpegError):
                 raise AsdlError(
@@ -131,9 +142,7 @@ def _copy(
     quarters = round(first.rotation / 90)
     source.codec_context.thread_type = "AUTO"
     video = _encoder(marked, source, first)
-    sounds = {
-        stream.index: marked.add_stream_from_template(stream) for stream in container.streams.audio
-    }
+    sounds = {stream.index: _sound_like(stream, marked) for stream in container.streams.audio}
     aspect = first.width / first.height * float(source.sample_aspect_ratio or 1)
     lens = Lens(field_of_view_deg, 1 / aspect if quarters % 2 else aspect)
     wraps, done_s = field_of_view_deg == ALL_ROUND_DEG, 0.0
@@ -173,7 +182,7 @@ def _encoder(
     for name in ("colorspace", "color_range", "color_primaries", "color_trc"):
         setattr(codec, name, getattr(first, name))
     if source.sample_aspect_ratio:
-        video.sample_aspect_ratio = codec.sample_aspect_ratio = source.sample_aspect_ratio
+        codec.sample_aspect_ratio = source.sample_aspect_ratio
     if first.rotation:
         video.set_display_rotation(first.rotation)
     return video
