@@ -15,7 +15,10 @@ from click.core import ParameterSource
 
 PATH = click.Path(path_type=Path)
 SPLITS = ("train", "val", "test")
-_NOT_IN_LIGHT_INSTALL = ("torch", "dask", "distributed", "dask_jobqueue", "h5py", "matplotlib")
+_NOT_IN_LIGHT_INSTALL = (
+    *("torch", "dask", "distributed", "dask_jobqueue"),
+    *("h5py", "matplotlib", "av", "PIL"),
+)
 HELP = {"help_option_names": ["-h", "--help"], "show_default": True}
 
 manifest_option = click.option(

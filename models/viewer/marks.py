@@ -5,20 +5,16 @@ from functools import lru_cache
 
 import av
 import numpy as np
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.figure import Figure
-from matplotlib.patches import Circle, Polygon
-from matplotlib.patheffects import withStroke
-from matplotlib.transforms import Affine2D
 from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFont
 
 from asdl.features.arrays import Floats
-from asdl.models.tasks.speaker.plots import talker_colour
+from asdl.models.plots.colours import talker_colour
 from asdl.models.viewer.lens import Sighting
 
 Plane = NDArray[np.uint8]
 _SIZE = 0.16  # of the picture's shorter side
-_ARROW = np.array([[0.9, 0], [-0.6, 0.75], [-0.6, -0.75]])
+_DRAWN_PX = 512  # a stamp is drawn this large, and shrunk
 _STAGGER = (-2, 0, 1, -1, 2)  # in marks, by talker, so that arrows at one side hide no others
 _ARROW_STEP_DEG, _DOWN_DEG = 15, -90
 
@@ -70,23 +66,18 @@ def _blend(plane: Plane, colour: Plane, opacity: Floats, top: int, left: int) ->
 @lru_cache(maxsize=64)
 def _stamp(talker: int, size: int, arrow_deg: int | None) -> list[tuple[Plane, Floats]]:
     """Each plane of a numbered ring or arrow, with its opacity."""
-    figure = Figure((1, 1), dpi=size, facecolor="none")
-    axes = figure.add_axes((0, 0, 1, 1), xlim=(-1, 1), ylim=(-1, 1))
-    axes.set_axis_off()
-    colour, edge = talker_colour(talker), [withStroke(linewidth=6, foreground="white")]
+    image, colour = Image.new("RGBA", (_DRAWN_PX, _DRAWN_PX)), talker_colour(talker)
+    pen, middle = ImageDraw.Draw(image), _DRAWN_PX // 2
+    number_y = middle
     if arrow_deg is None:
-        axes.add_patch(Circle((0, 0), 0.75, fill=False, color=colour, lw=4, path_effects=edge))
-        place, box = (0, 0.72), {"boxstyle": "circle,pad=0.15", "color": colour}
+        pen.circle((middle, middle), 212, outline="white", width=42)
+        pen.circle((middle, middle), 205, outline=colour, width=28)
+        pen.circle((middle, number_y := 80), 78, fill=colour)
     else:
-        corners = Affine2D().rotate_deg(arrow_deg).transform(_ARROW)
-        axes.add_patch(Polygon(corners, facecolor=colour, edgecolor="white", lw=1.5))
-        place, box = (0, 0), None
-    axes.text(
-        *place, str(talker), c="white", size=15, weight="bold", ha="center", va="center", bbox=box
-    )
-    canvas = FigureCanvasAgg(figure)
-    canvas.draw()  # type: ignore[no-untyped-call]
-    rgba = np.array(canvas.buffer_rgba())  # type: ignore[no-untyped-call]
+        pen.regular_polygon((middle, middle, 250), 3, (arrow_deg - 90) % 360, colour, "white", 12)
+    font = ImageFont.load_default(125)
+    pen.text((middle, number_y), str(talker), "white", font, "mm", stroke_width=2)
+    rgba = np.array(image.resize((size, size)))
     frame = av.VideoFrame.from_ndarray(rgba, format="rgba").reformat(format="yuv420p")
     opacity = rgba[..., 3] / np.float32(255)
     opacities = opacity, opacity[::2, ::2], opacity[::2, ::2]

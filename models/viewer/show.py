@@ -1,18 +1,12 @@
-"""Draw the pictures that are asked for, and save them."""
+"""Settle which pictures, or which video, are asked for."""
 
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from matplotlib.figure import Figure
-
 from asdl.features.errors import AsdlError, check_range
 from asdl.models.inference.predictor import Predictor
 from asdl.models.inference.takes import in_files
-from asdl.models.plots import rig, saving
-from asdl.models.runs.run import Run
-from asdl.models.viewer.audio import audio_map
-from asdl.models.viewer.stores import Scene
 from asdl.pipeline.messages import log
 
 PICTURES = ("features", "map", "tracks", "array", "beams")
@@ -113,19 +107,29 @@ def show(
         predictor = Predictor.named(run, model, "cpu")
         layout = predictor.array(*described)
         [take] = in_files(predictor, paths, layout, channels, track)
-        if marks_video:
-            from asdl.models.viewer.video import mark_video  # only this needs PyAV
+    if marks_video:
+        from asdl.models.viewer.video import mark_video
 
-            given = predictor, paths[0], take, field_of_view, talkers
-            mark_video(*given, Path(out), overwrite=overwrite)
-            log.info(f"Wrote {out}")
-            return [Path(out)]
+        mark_video(
+            predictor, paths[0], take, field_of_view, talkers, Path(out), overwrite=overwrite
+        )
+        log.info(f"Wrote {out}")
+        return [Path(out)]
+
+    # A video needs none of these, which take a third of a second.
+    from asdl.models.plots import rig
+    from asdl.models.runs.run import Run
+    from asdl.models.viewer.audio import audio_map
+    from asdl.models.viewer.stills import save_picture, save_pictures
+    from asdl.models.viewer.stores import Scene
+
+    if paths:
         figure = audio_map(predictor, paths[0], take, start, seconds, talkers)
-        return [_save(figure, Path(out), "map")]
+        return [save_picture(figure, Path(out), "map")]
     if names == ["array"] and any(described) and not (store or manifest or run or channels):
         layout = Predictor.named(None, None).array(*described)
         assert layout
-        return [_save(rig.bare_array(layout), Path(out), "array")]
+        return [save_picture(rig.bare_array(layout), Path(out), "array")]
     if any(described) or channels or track or model or talkers:
         raise AsdlError(
             "The array's options, --model and --talkers are for an audio file. Name one."
@@ -141,23 +145,4 @@ def show(
         start,
         seconds,
     )
-    names, out, written = names or scene.usual_pictures(), Path(out), []
-    if out.suffix and len(names) > 1:
-        raise AsdlError(f"{out} can hold one picture. Name one of {', '.join(names)}, or a folder.")
-    for name in names:
-        try:
-            figure = getattr(scene, name)()
-        except AsdlError as error:
-            if pictures or name == names[0]:
-                raise
-            log.info(f"No {name}: {error}")
-            continue
-        written.append(_save(figure, out, name))
-    return written
-
-
-def _save(figure: Figure, out: Path, name: str) -> Path:
-    path = out if out.suffix else out / f"{name}.png"
-    saving.save(figure, path)
-    log.info(f"Wrote {path}")
-    return path
+    return save_pictures(scene, names, Path(out))

@@ -12,6 +12,7 @@ from asdl.features.arrays import Doubles, Floats
 from asdl.features.geometry import wrapped_deg
 from asdl.models.locating.tracks import UNKNOWN, Found
 from asdl.models.locating.turns import Turn
+from asdl.models.plots.colours import talker_colour
 from asdl.models.tasks.speaker.metrics import Outcome
 
 _MOST_POINTS = 20_000
@@ -113,10 +114,6 @@ def _draw_elevations(axes: Axes, elevations: Sequence[Elevations]) -> None:
     low_deg, high_deg = axes.dataLim.intervaly
     axes.set(ylabel="Elevation (°, upwards)", ylim=(min(low_deg, 0) - 10, max(high_deg, 0) + 10))
     axes.grid(axis="y", color="0.9")
-
-
-def talker_colour(talker: int) -> str:
-    return f"C{(talker - 1) % 10}"
 
 
 def talkers_elevations(
