@@ -219,10 +219,12 @@ def no_free_bytes(store, error=errno.ENOSPC):
     most = used(store)
 
     def fsync(descriptor):
-        with suppress(FileNotFoundError):  # another thread's file went while they were added up
-            if used(store) <= most:
-                return
-        raise OSError(error, os.strerror(error))
+        while True:
+            with suppress(FileNotFoundError):  # another thread's file went while they were added up
+                is_full = used(store) > most
+                break
+        if is_full:
+            raise OSError(error, os.strerror(error))
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("os.fsync", fsync)
