@@ -12,6 +12,7 @@ import pytest
 from corpora import edit, extract, invoke, make_corpus, matches, refused, run, tree
 
 from asdl.pipeline import open_store, remove, stage, verify
+from asdl.pipeline.execution.threads import Workers
 
 KEPT = ("gcc-ref", "salsa-lite")
 
@@ -248,7 +249,10 @@ def test_a_removal_of_shared_planes_alone_writes_nothing(full, original):
     assert tree(full) == tree(original[1]) and verify(full).problems == []
 
 
-def test_a_stop_on_a_full_disk_loses_nothing(original, tmp_path):
+def test_a_stop_on_a_full_disk_loses_nothing(original, tmp_path, monkeypatch):
+    """With one thread. Several can leave a state that is refused until some space is freed."""
+    alone = Workers(1, threads_per_core=1)
+    monkeypatch.setattr("asdl.pipeline.store.shrinking.Workers", lambda *_, **__: alone)
     whole = removed(original, tmp_path / "roomy", features="bf3")
     for last in range(1, 40, 6):
         store = shutil.copytree(original[1], tmp_path / str(last))
