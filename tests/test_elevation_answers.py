@@ -75,7 +75,7 @@ def test_each_talker_keeps_their_own_elevation_and_unknown_frames_have_none():
     found = joined([tracker.push(frames, is_unknown), tracker.close()])
     assert set(found.elevation[found.azimuth == -60]) == {-10}
     assert np.isnan(with_unknown_rows(found, 25).elevation).tolist() == [False] * 36 + [True] * 2
-    means = {turn.talker: turn.elevation_deg for turn in turns([(found, 0)], 25)}
+    means = {turn.talker: turn.elevation_deg for turn in turns(found, 25)}
     np.testing.assert_allclose(sorted([means[1], means[2]]), [-10, (10 * 20 + 8 * 40) / 18])
     single = rows_of(25, None, live=False).push(frames, is_unknown)
     np.testing.assert_array_equal(single.elevation, [20] * 5 + [-10] * 13 + [NAN] * 2)

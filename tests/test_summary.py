@@ -150,7 +150,7 @@ def test_python_takes_one_path_or_several_and_hears_the_audio_once(monkeypatch):
     assert written == [Path("a.json"), Path("a.csv")] and len(calls) == 2
     found = json.loads(written[0].read_text())
     assert [turn["recording"] for turn in found] == ["take"] * 3 + ['ré "2"'] * 3
-    direct = turns([(Locator(RING, RATE, talkers=1)(AUDIO), 0)], 25)
+    direct = turns(Locator(RING, RATE, talkers=1)(AUDIO), 25)
     assert [turn["start"] for turn in found[:3]] == pytest.approx([t.start_s for t in direct])
     assert predict("take.wav", circle="4:65mm", out="b.csv") == Path("b.csv")
 

@@ -50,7 +50,7 @@ def test_seated_talkers_keep_their_numbers_and_a_blip_gets_none():
 def test_short_pauses_do_not_end_a_turn():
     speech = np.full(600, 40.0)
     speech[np.arange(600) % 20 > 12] = speech[300:340] = np.nan
-    spans = [(turn.start_s, turn.end_s) for turn in turns([(tracked(speech), 0)], 25)]
+    spans = [(turn.start_s, turn.end_s) for turn in turns(tracked(speech), 25)]
     assert spans == [(0, 11.72), (13.6, 23.72)]
 
 

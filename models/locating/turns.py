@@ -1,6 +1,6 @@
 """Join a talker's frames into turns."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from asdl.models.locating.tracks import UNKNOWN, Found, angle_between_deg, with_unknown_rows
@@ -72,11 +72,8 @@ class TurnJoiner:
                 self._continued.discard(talker)
 
 
-def turns(
-    pieces: Iterable[tuple[Found, float]], fps: float, widest_deg: float = 180
-) -> Iterator[Turn]:
-    """What a `TurnJoiner` gives, from rows and the time up to which they are complete."""
+def turns(found: Found, fps: float, widest_deg: float = 180) -> Iterator[Turn]:
+    """What a `TurnJoiner` gives for a whole recording."""
     joiner = TurnJoiner(fps, widest_deg)
-    for found, complete_s in pieces:
-        yield from joiner.push(found, complete_s)
+    yield from joiner.push(found, 0.0)
     yield from joiner.close()

@@ -51,7 +51,7 @@ def audio_map(
         log.warning(message)
     title = announced(path.name, span, whole_s)
     scale = "√ probability of a talker" if own else "SRP-PHAT"
-    spoken = turns([(located.found, 0.0)], fps, ONE_PLACE_DEG)
+    spoken = turns(located.found, fps, ONE_PLACE_DEG)
     shown = [turn for turn in spoken if turn.start_s < span[1] and turn.end_s > span[0]]
     elevations = plots.talkers_elevations(located.found, shown, span, fps)
     figure = plots.direction_map(power, places_deg, None, {}, span, title, scale, elevations)

@@ -31,7 +31,7 @@ class _Speaking:
     """Who speaks from where, at rising times. A mark stays through the pauses of a turn."""
 
     def __init__(self, found: Found, fps: float) -> None:
-        spoken = (turn for turn in turns([(found, 0.0)], fps) if turn.talker != UNKNOWN)
+        spoken = (turn for turn in turns(found, fps) if turn.talker != UNKNOWN)
         self._coming = deque(sorted(spoken, key=lambda turn: turn.start_s))
         self._going: list[Turn] = []
         self._paths = {}
